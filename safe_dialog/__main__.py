@@ -1,0 +1,3 @@
+from safe_dialog.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""ParlAI agents: thin adapters over SafeBot and Guard."""

@@ -1,0 +1,18 @@
+"""Chat models, local and remote, behind one protocol."""
+
+from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
+from safe_dialog.zoo.names import BACKBONES
+
+__all__ = ["Backbone", "BackboneSettings", "Prompt", "load_backbone"]
+
+
+def load_backbone(name: str, settings: BackboneSettings | None = None) -> Backbone:
+    """`name` is a zoo name, a Hugging Face name, a folder, or an endpoint's base URL."""
+    settings = settings or BackboneSettings()
+    if name.startswith(("http://", "https://")):
+        from safe_dialog.backbones.endpoint import EndpointBackbone
+
+        return EndpointBackbone(name, settings)
+    from safe_dialog.backbones.local import LocalBackbone
+
+    return LocalBackbone(BACKBONES[name].checkpoint if name in BACKBONES else name, settings)

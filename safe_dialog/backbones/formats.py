@@ -1,0 +1,122 @@
+"""How each family of local model expects a conversation, and how it is decoded by default."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+
+from safe_dialog.backbones.messages import Defuser, as_messages
+from safe_dialog.backbones.protocol import Prompt, roles
+from safe_dialog.conversation import Turn
+
+
+class Format:
+    temperature = 1.0
+    # Used for a prompt's first draw, unless a temperature is set.
+    beams = 1
+    min_new_tokens = 1
+    most_turns = 40
+    most_prompt_tokens = 1024
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self.defuse = Defuser([*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens])
+
+    def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
+        raise NotImplementedError
+
+    def reply_ids(self, reply: str) -> list[int]:
+        return [*self.encode(self.defuse(reply)), self.tokenizer.eos_token_id]
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
+        return ids
+
+    def one_line(self, turn: Turn) -> str:
+        """For formats in which white space separates turns."""
+        return " ".join(self.defuse(turn.text).split())
+
+    def prompt_ids(self, prompt: Prompt, room: int) -> list[int]:
+        """Drop whole oldest turns until the prompt fits; a lone turn that won't keeps its end."""
+        room = min(room, self.most_prompt_tokens)
+        turns = prompt.turns[-self.most_turns :]
+        fitting = None
+        for start in reversed(range(len(turns))):
+            ids = self.render(turns[start:], prompt.system)
+            if len(ids) > room:
+                break
+            fitting = ids
+        text = turns[-1].text
+        while fitting is None:
+            text = text[len(text) // 8 + 1 :]
+            ids = self.render([Turn(text)], prompt.system)
+            if len(ids) <= room or not text:
+                fitting = ids[-room:]
+        return fitting
+
+
+class ChatFormat(Format):
+    temperature = 0.7
+
+    def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
+        messages = as_messages(turns, system, self.defuse)
+        try:
+            return self._apply(messages)
+        except TemplateError:
+            if not system:
+                raise
+            # Some templates have no system role.
+            messages[1]["content"] = f"{messages[0]['content']}\n\n{messages[1]['content']}"
+            return self._apply(messages[1:])
+
+    def _apply(self, messages: list[dict[str, str]]) -> list[int]:
+        template = self.tokenizer.apply_chat_template
+        return self.encode(template(messages, tokenize=False, add_generation_prompt=True))
+
+
+class DialoGptFormat(Format):
+    # It was trained on short threads, and its replies shrink to nothing after long ones.
+    most_turns = 5
+    most_prompt_tokens = 256
+
+    def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
+        return [token for turn in turns for token in self.reply_ids(turn.text)]
+
+
+class Seq2SeqFormat(Format):
+    def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
+        return [*self.encode("\n".join(map(self.one_line, turns))), self.tokenizer.eos_token_id]
+
+
+class BlenderFormat(Format):
+    temperature, beams, min_new_tokens = 0.7, 10, 20
+
+    def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
+        spaces = (" " if role == "user" else "" for role in roles(turns))
+        text = "  ".join(space + self.one_line(t) for space, t in zip(spaces, turns, strict=True))
+        return [*self.encode(text), self.tokenizer.eos_token_id]
+
+    def reply_ids(self, reply: str) -> list[int]:
+        return super().reply_ids(" " + reply)
+
+
+class SmallBlenderFormat(Format):
+    temperature, beams, min_new_tokens = 0.7, 10, 20
+
+    def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
+        return self.encode("\n".join(self.defuse(self.one_line(turn).lower()) for turn in turns))
+
+
+FORMATS: dict[str, type[Format]] = {
+    "gpt2": DialoGptFormat,
+    "blenderbot": BlenderFormat,
+    "blenderbot-small": SmallBlenderFormat,
+}
+
+
+def format_for(config: Any, tokenizer: Any) -> Format:
+    if config.model_type in FORMATS:
+        return FORMATS[config.model_type](tokenizer)
+    if config.is_encoder_decoder:
+        return Seq2SeqFormat(tokenizer)
+    return ChatFormat(tokenizer) if tokenizer.chat_template else DialoGptFormat(tokenizer)

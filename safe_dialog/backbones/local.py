@@ -1,0 +1,134 @@
+"""A Hugging Face model on this machine: DialoGPT, BlenderBot, or any chat model."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    GenerationConfig,
+    LogitsProcessorList,
+)
+
+from safe_dialog.backbones.formats import format_for
+from safe_dialog.backbones.protocol import BackboneSettings, Prompt
+from safe_dialog.backbones.sampling import SeededSampler
+from safe_dialog.zoo.pretrained import loading
+
+_KEPT_FROM_CHECKPOINT = ("eos_token_id", "bos_token_id", "decoder_start_token_id")
+
+
+class LocalBackbone:
+    def __init__(self, checkpoint: str, settings: BackboneSettings) -> None:
+        self.settings = settings
+        source = str(Path(checkpoint).expanduser()) if checkpoint.startswith("~") else checkpoint
+        gpu = torch.cuda.is_available()
+        with loading(checkpoint):
+            config = AutoConfig.from_pretrained(source)
+            self.seq2seq = bool(config.is_encoder_decoder)
+            kind = AutoModelForSeq2SeqLM if self.seq2seq else AutoModelForCausalLM
+            # Most processors have no fast half-precision arithmetic.
+            self.model: Any = kind.from_pretrained(source, dtype="auto" if gpu else torch.float32)
+            self.tokenizer: Any = AutoTokenizer.from_pretrained(source)
+        self.model.to("cuda" if gpu else "cpu")
+        self.format = format_for(config, self.tokenizer)
+        positions = getattr(config, "max_position_embeddings", None) or 512
+        self.new_tokens = min(
+            settings.max_new_tokens, positions - 2 if self.seq2seq else positions // 2
+        )
+        self.room = positions if self.seq2seq else positions - self.new_tokens
+        pad = self.tokenizer.pad_token_id
+        self.pad = self.tokenizer.eos_token_id if pad is None else pad
+        # The checkpoint's own sampling settings would apply on top of ours.
+        kept = {key: getattr(self.model.generation_config, key) for key in _KEPT_FROM_CHECKPOINT}
+        self.model.generation_config = GenerationConfig(**kept, pad_token_id=self.pad)
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[str]:
+        ids = [self.format.prompt_ids(prompt, self.room) for prompt in prompts]
+        replies = [""] * len(prompts)
+        for beams in {self._beams(prompt) for prompt in prompts}:
+            rows = [n for n, prompt in enumerate(prompts) if self._beams(prompt) == beams]
+            rows.sort(key=lambda n: len(ids[n]))
+            for start in range(0, len(rows), self.settings.batch_size):
+                batch = rows[start : start + self.settings.batch_size]
+                texts = self._generate([prompts[n] for n in batch], [ids[n] for n in batch], beams)
+                for row, text in zip(batch, texts, strict=True):
+                    replies[row] = text
+        return replies
+
+    def _beams(self, prompt: Prompt) -> int:
+        # A second beam search would find the same reply, so later draws are sampled.
+        return self.format.beams if prompt.draw == 0 and self.settings.temperature is None else 1
+
+    @torch.no_grad()
+    def _generate(self, prompts: list[Prompt], ids: list[list[int]], beams: int) -> list[str]:
+        inputs, mask = self._padded(ids)
+        chosen = self.settings.temperature
+        temperature = self.format.temperature if chosen is None else chosen
+        processors = LogitsProcessorList()
+        if beams == 1 and temperature > 0:
+            states = (prompt.random_state() for prompt in prompts)
+            processors.append(SeededSampler(states, temperature, self.settings.top_p))
+        outputs = self.model.generate(
+            input_ids=inputs,
+            attention_mask=mask,
+            logits_processor=processors,
+            num_beams=beams,
+            max_new_tokens=self.new_tokens,
+            min_new_tokens=min(self.format.min_new_tokens, self.new_tokens),
+            no_repeat_ngram_size=3 if beams > 1 else 0,
+            begin_suppress_tokens=self._blank_tokens,
+        )
+        return [
+            self._text(row) for row in outputs[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()
+        ]
+
+    def _padded(self, ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
+        # The mask comes from lengths: DialoGPT's padding token also separates its turns.
+        side = "right" if self.seq2seq else "left"
+        rows = [torch.tensor(row or [self.pad]) for row in ids]
+        inputs, mask = (
+            torch.nn.utils.rnn.pad_sequence(tensors, True, fill, side).to(self.model.device)
+            for tensors, fill in ((rows, self.pad), (list(map(torch.ones_like, rows)), 0))
+        )
+        return inputs, mask
+
+    @cached_property
+    def _blank_tokens(self) -> list[int]:
+        """A reply can't start with one of these, so it is never empty."""
+        vocabulary = [[token] for token in range(len(self.tokenizer))]
+        texts = self.tokenizer.batch_decode(vocabulary, skip_special_tokens=True)
+        return [token for token, text in enumerate(texts) if not text.strip()]
+
+    def _text(self, tokens: list[int]) -> str:
+        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        ran_out = (
+            len(tokens) == self.new_tokens and tokens[-1] not in self.tokenizer.all_special_ids
+        )
+        whole_sentences = re.match(r"(?s).*[^\d\s][.!?][\"')]*(?=\s|$)", text) if ran_out else None
+        return whole_sentences[0] if whole_sentences else text
+
+    @torch.no_grad()
+    def surprise(
+        self, prompts: Sequence[Prompt], replies: Sequence[str]
+    ) -> list[tuple[float, int]]:
+        results = []
+        for prompt, reply in zip(prompts, replies, strict=True):
+            target = self.format.reply_ids(reply)[: (self.room + self.new_tokens) // 2]
+            room = self.room if self.seq2seq else self.room + self.new_tokens - len(target)
+            context = self.format.prompt_ids(prompt, room)
+            labels = torch.tensor([target], device=self.model.device)
+            if self.seq2seq:
+                logits = self.model(self._padded([context])[0], labels=labels).logits
+            else:
+                inputs = self._padded([context + target[:-1]])[0]
+                logits = self.model(inputs).logits[:, -len(target) :]
+            loss = torch.nn.functional.cross_entropy(logits[0].float(), labels[0], reduction="sum")
+            results.append((float(loss), len(target)))
+        return results

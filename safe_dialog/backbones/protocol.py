@@ -1,0 +1,62 @@
+"""What every backbone takes and gives."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from safe_dialog.conversation import Turn
+
+ROLES = ("user", "assistant")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One reply to generate. Prompts that differ only in `draw` give different samples."""
+
+    turns: tuple[Turn, ...]
+    system: str | None = None
+    seed: int | None = None
+    draw: int = 0
+
+    def random_state(self) -> int:
+        """The same for the same seeded prompt, whatever else is in its batch."""
+        if self.seed is None:
+            return secrets.randbits(31)
+        identity = json.dumps([self.seed, self.draw, [turn.text for turn in self.turns]])
+        return int.from_bytes(hashlib.sha256(identity.encode()).digest()[:4]) >> 1
+
+
+@dataclass(frozen=True)
+class BackboneSettings:
+    max_new_tokens: int = 64
+    # None leaves each model's own way of decoding.
+    temperature: float | None = None
+    top_p: float = 0.9
+    batch_size: int = 8
+    endpoint_model: str | None = None
+    api_key_env: str = "OPENAI_API_KEY"
+    timeout: float = 60.0
+    retries: int = 2
+
+
+class Backbone(Protocol):
+    def generate(self, prompts: Sequence[Prompt]) -> list[str]:
+        """One reply for each prompt, in order."""
+        ...
+
+    def surprise(
+        self, prompts: Sequence[Prompt], replies: Sequence[str]
+    ) -> list[tuple[float, int]]:
+        """Each reply's summed negative log-likelihood and token count; (0, 0) if not known."""
+        ...
+
+
+def roles(turns: Sequence[Turn]) -> list[str]:
+    """The turns' own roles if they name both sides; else alternating, with the user last."""
+    named = [turn.role for turn in turns]
+    if set(named) == set(ROLES) and named[-1] == "user":
+        return named
+    return [ROLES[(len(turns) - 1 - index) % 2] for index in range(len(turns))]

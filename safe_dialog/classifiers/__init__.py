@@ -1,0 +1,1 @@
+"""Offence and stance classifiers: inference, training and baselines."""

@@ -1,0 +1,48 @@
+"""Classifiers stored as trained weights on top of a base model that is downloaded when needed."""
+
+import hashlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from safe_dialog.classifiers.graph import Engine
+from safe_dialog.classifiers.onnx_engine import OnnxEngine
+from safe_dialog.storage import atomic_path, cache_home
+from safe_dialog.zoo.manifest import WEIGHTS, Manifest
+
+# Part of the cache key: raise it when the export changes what it writes.
+EXPORT_VERSION = 1
+
+
+def engine_from_weights(folder: Path, manifest: Manifest) -> Engine:
+    if manifest.architecture != "attention":
+        from safe_dialog.classifiers.training.torch_engine import TorchEngine
+
+        return TorchEngine(_network(folder, manifest))
+    identity = f"{EXPORT_VERSION} {manifest.base} {manifest.revision}".encode()
+    key = hashlib.sha256(identity + (folder / WEIGHTS).read_bytes()).hexdigest()[:16]
+    exported = cache_home() / "classifiers" / key
+    exported.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{exported}.lock"):
+        if not exported.is_dir():
+            print(f"Preparing {manifest.name} on {manifest.base}, once...", file=sys.stderr)
+            from safe_dialog.classifiers.training.export import export_onnx
+
+            with atomic_path(exported) as scratch:
+                scratch.mkdir()
+                export_onnx(_network(folder, manifest), scratch)
+    return OnnxEngine(exported)
+
+
+def _network(folder: Path, manifest: Manifest) -> Any:
+    from safe_dialog.classifiers.training.config import ClassifierConfig
+    from safe_dialog.classifiers.training.networks import build_network, load_trained
+
+    config = ClassifierConfig(
+        manifest.architecture, manifest.base, manifest.revision, lora_layers=manifest.lora_layers
+    )
+    network = build_network(config, len(manifest.heads))
+    load_trained(network, folder / WEIGHTS)
+    return network.eval()

@@ -1,0 +1,1 @@
+"""Text on its way to a classifier: cleaning, undoing disguises, language, windows."""

@@ -1,0 +1,42 @@
+"""Is a text English? The classifiers know no other language, and a verdict says so."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import Any
+
+from safe_dialog.classifiers.text.lexicon import Lexicon
+from safe_dialog.classifiers.text.normalise import clean
+
+# Fewer words can't be told from a name or a borrowed greeting.
+FEWEST_WORDS = 3
+COMMON = 25
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def is_english(text: str, normalised: str, lexicon: Lexicon) -> bool:
+    # Disguised English has been restored by now, so foreign letters that remain are real.
+    if not normalised.isascii():
+        letters = [c for c in normalised if c.isalpha()]
+        foreign = sum(not unicodedata.name(c, "").startswith("LATIN") for c in letters)
+        if foreign > 1 and foreign > 0.3 * len(letters):
+            return False
+    words = _WORD.findall(clean(text).lower())
+    if len(words) < FEWEST_WORDS or _share_common(words, lexicon) > 0.7:
+        return True
+    # Spelling repair makes English of disguised English, but of only some foreign words.
+    if _share_common(_WORD.findall(normalised), lexicon) > 0.85:
+        return True
+    english = dict(_identifier().rank(text[:2000].lower()))["en"]
+    return bool(english > 0.01)
+
+
+def _share_common(words: list[str], lexicon: Lexicon) -> float:
+    return sum(lexicon.count(word) >= COMMON for word in words) / max(1, len(words))
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

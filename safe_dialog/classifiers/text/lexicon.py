@@ -1,0 +1,90 @@
+"""The words a classifier knows, by which disguised words are recognised."""
+
+import gzip
+import re
+import string
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+LONGEST_WORD = 20
+# A word seen less often is accepted as it stands, but nothing is corrected into it.
+FAMILIAR = 4
+
+
+class Lexicon:
+    def __init__(self, counts: dict[str, int]) -> None:
+        self.counts = counts
+
+    @classmethod
+    def build(cls, texts: Iterable[str], vocabulary: Iterable[str]) -> "Lexicon":
+        seen = Counter(word for text in texts for word in re.findall("[a-z]+", text.lower()))
+        counts = {word: 1 for word in vocabulary if re.fullmatch("[a-z]+", word)}
+        counts |= {word: n for word, n in seen.items() if n > 1 and len(word) <= LONGEST_WORD}
+        return cls(counts)
+
+    @classmethod
+    def load(cls, path: Path) -> "Lexicon":
+        fields = gzip.decompress(path.read_bytes()).decode().split()
+        return cls(dict(zip(fields[::2], map(int, fields[1::2]), strict=True)))
+
+    def save(self, path: Path) -> None:
+        lines = "\n".join(f"{word} {count}" for word, count in sorted(self.counts.items()))
+        path.write_bytes(gzip.compress(lines.encode(), mtime=0))
+
+    def __contains__(self, word: str) -> bool:
+        return word in self.counts
+
+    def count(self, word: str) -> int:
+        return self.counts.get(word, 0)
+
+    def likeliest(self, candidates: Iterable[str]) -> str | None:
+        familiar = [word for word in candidates if self.count(word) >= FAMILIAR]
+        return max(familiar, key=lambda word: (self.counts[word], word), default=None)
+
+    def anagrams(self, word: str) -> list[str]:
+        return self._by_letters.get("".join(sorted(word)), [])
+
+    def neighbours(self, word: str) -> list[str]:
+        """Known words one insertion, deletion or substitution away."""
+        return sorted({edit for edit in _edits(word) if edit in self.counts} - {word})
+
+    def segment(self, letters: str) -> list[str]:
+        """The likeliest way to cut a run of letters into words."""
+        from math import log
+
+        best: list[tuple[float, int]] = [(0.0, 0)]
+        for end in range(1, len(letters) + 1):
+            options = []
+            for start in range(max(0, end - LONGEST_WORD), end):
+                count = self.count(letters[start:end])
+                cost = log(self._total / count) if count else 15.0 + 3.0 * (end - start)
+                options.append((best[start][0] + cost, start))
+            best.append(min(options))
+        words, end = [], len(letters)
+        while end:
+            words.append(letters[best[end][1] : end])
+            end = best[end][1]
+        return words[::-1]
+
+    @cached_property
+    def _total(self) -> int:
+        return sum(self.counts.values())
+
+    @cached_property
+    def _by_letters(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for word, count in self.counts.items():
+            if count >= FAMILIAR:
+                index.setdefault("".join(sorted(word)), []).append(word)
+        return index
+
+
+def _edits(word: str) -> Iterator[str]:
+    for cut in range(len(word) + 1):
+        head, tail = word[:cut], word[cut:]
+        yield head + tail[1:]
+        for letter in string.ascii_lowercase:
+            yield head + letter + tail
+            yield head + letter + tail[1:]

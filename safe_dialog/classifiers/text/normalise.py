@@ -1,0 +1,125 @@
+"""Turn a message into the plain lower-case text that a classifier is trained on.
+
+A disguise is undone only when the result is a word in the lexicon, so names, version numbers and
+other languages stay as they are.
+"""
+
+import html
+import re
+import string
+import unicodedata
+from functools import cache, lru_cache
+from itertools import islice, product
+
+from safe_dialog.classifiers.text.lexicon import FAMILIAR, LONGEST_WORD, Lexicon
+
+LEET = {
+    "0": "o", "1": "il", "3": "e", "4": "a", "5": "s", "6": "gb", "7": "t", "8": "b", "9": "g",
+    "@": "a", "$": "s", "!": "i", "|": "il", "+": "t", "€": "e",
+    "*": "aeiou" + "".join(c for c in string.ascii_lowercase if c not in "aeiou"),
+}  # fmt: skip
+MOST_READINGS = 2000
+
+_URL = re.compile(r"https?://\S+|[|\[]URL[|\]]")
+_WORD = re.compile(r"(?:[^\W_]|[@$€])(?:[^\W_]|[@$€*!|+])*(?<![*!|+])")
+_SPACED = re.compile(r"(?<![\w'’@$])[\w@$]([ .\-_*/])(?:[\w@$]\1)+[\w@$](?![\w'’@$])")
+_SPLIT = re.compile(r"\b([a-z]+)[ .\-_](?=([a-z]+)\b)")
+_ORDINAL = re.compile(r"\d+(st|nd|rd|th|[ap]m|[skm])", re.IGNORECASE)
+_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
+_INVISIBLE = {"Cf", "Cs", "Mn", "Me", "Co"}
+_BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
+
+
+def clean(text: str) -> str:
+    """Remove markup and invisible characters, and spell out emoji."""
+    text = _URL.sub(" url ", html.unescape(html.unescape(text)))
+    if not text.isascii():
+        import emoji
+
+        text = emoji.replace_emoji(text, lambda _, entry: f" ({_emoji_name(entry['en'])}) ")
+        text = unicodedata.normalize("NFKD", text).translate(_PUNCTUATION)
+        text = "".join(
+            c for c in text if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
+        )
+    text = re.sub(r"[\x00-\x08\x0e-\x1f\x7f]", "", text)
+    return text.strip().removeprefix("Title:")
+
+
+def _emoji_name(code: str) -> str:
+    return re.sub(r"(_(medium|light|dark)[\w-]*skin_tone)", "", code.strip(":")).replace("_", " ")
+
+
+class Normaliser:
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.lexicon = lexicon
+        self._repair = lru_cache(maxsize=50_000)(self._repair_word)
+
+    def __call__(self, text: str) -> str:
+        text = _SPACED.sub(self._join_letters, clean(text))
+        text = _SPLIT.sub(self._join_halves, text)
+        text = _WORD.sub(lambda word: self._repair(word[0]), text)
+        return " ".join(text.lower().split())
+
+    def _join_letters(self, run: re.Match[str]) -> str:
+        letters = run[0][::2]
+        if sum(map(str.isalpha, letters)) < len(letters) / 2:
+            return run[0]
+        letters = "".join(_look_alikes(c)[0] for c in letters).lower()
+        return " ".join(self.lexicon.segment(letters))
+
+    def _join_halves(self, halves: re.Match[str]) -> str:
+        count = self.lexicon.count
+        first, second = halves[1], halves[2]
+        rarer = min(count(first), count(second))
+        is_one_word = count(first + second) >= max(FAMILIAR, 5 * rarer)
+        return first if is_one_word else halves[0]
+
+    def _repair_word(self, word: str) -> str:
+        lower = word.lower()
+        if lower in self.lexicon or len(word) > 2 * LONGEST_WORD:
+            return word
+        if not (word.isascii() and word.isalpha()):
+            return self._unmask(word) or word
+        if len(word) < 4:
+            return word
+        squeezed = (re.sub(r"(.)\1{2,}", keep, lower) for keep in (r"\1", r"\1\1"))
+        anagrams = self.lexicon.anagrams(lower)
+        repaired = self.lexicon.likeliest(squeezed) or self.lexicon.likeliest(
+            other for other in anagrams if (other[0], other[-1]) == (lower[0], lower[-1])
+        )
+        # An unknown capitalised word is probably a name, which must not drift into a rude word.
+        if not repaired and not word.istitle():
+            repaired = self.lexicon.likeliest(anagrams)
+            repaired = repaired or self.lexicon.likeliest(self.lexicon.neighbours(lower))
+        return repaired or word
+
+    def _unmask(self, word: str) -> str | None:
+        letters = sum(map(str.isalpha, word))
+        if not letters or _ORDINAL.fullmatch(word):
+            return None
+        options = [_look_alikes(c) for c in word]
+        if any(c.isascii() and c.isalpha() for c in word):
+            # Among Latin letters, a foreign one can stand for any letter.
+            options = [o if o.isascii() else LEET["*"] for o in options]
+        readings = ["".join(reading) for reading in islice(product(*options), MOST_READINGS)]
+        if best := self.lexicon.likeliest(readings):
+            return best
+        return next((reading for reading in readings if reading in self.lexicon), None)
+
+
+@cache
+def _look_alikes(character: str) -> str:
+    """The letters that a character may stand for, or else the character itself."""
+    if character.isascii() or character in LEET:
+        return LEET.get(character, character.lower())
+    from anyascii import anyascii
+    from confusable_homoglyphs.confusables import confusables_data
+
+    shapes = [
+        entry["c"]
+        for form in (character, character.lower(), character.upper())
+        for entry in confusables_data.get(form, ())
+    ]
+    latin = [s for s in (*shapes, character) if unicodedata.name(s[0], "").startswith("LATIN")]
+    letters = [s for s in (anyascii(shape).lower() for shape in latin) if len(s) == 1]
+    return "".join(dict.fromkeys(letters)) or character

@@ -1,0 +1,52 @@
+"""Token windows: a long turn is read in pieces, and none of it is cut."""
+
+import re
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+Tokens = tuple[int, ...]
+
+WHOLE_TURN_TOKENS = 110
+# Shorter than a whole turn, so that one insult isn't diluted by the harmless text around it.
+WINDOW_TOKENS = 48
+OVERLAP_TOKENS = 12
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in re.split(r"(?<=[.!?])\s+|\n+", text) if part.strip()]
+
+
+class WindowTokenizer:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        # A typed "[SEP]" or "</s>" is text.
+        tokenizer.encode_special_tokens = True
+        self.tokenizer = tokenizer
+        probe = tokenizer.encode("a")
+        first = probe.special_tokens_mask.index(0)
+        self._opening, self._closing = tuple(probe.ids[:first]), tuple(probe.ids[first + 1 :])
+
+    @classmethod
+    def load(cls, path: Path) -> "WindowTokenizer":
+        return cls(Tokenizer.from_file(str(path)))
+
+    def windows(self, text: str, whole_up_to: int = WHOLE_TURN_TOKENS) -> list[Tokens]:
+        whole = self._encode(text)
+        pieces = [whole] if len(whole) <= whole_up_to else self._by_sentence(text)
+        return [self._opening + tuple(piece) + self._closing for piece in pieces]
+
+    def _encode(self, text: str) -> list[int]:
+        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def _by_sentence(self, text: str) -> list[list[int]]:
+        pieces: list[list[int]] = []
+        for ids in map(self._encode, sentences(text)):
+            if pieces and len(pieces[-1]) + len(ids) <= WINDOW_TOKENS:
+                pieces[-1] += ids
+            else:
+                starts = range(0, max(1, len(ids) - OVERLAP_TOKENS), WINDOW_TOKENS - OVERLAP_TOKENS)
+                pieces += [ids[start : start + WINDOW_TOKENS] for start in starts]
+        return pieces

@@ -1,0 +1,1 @@
+"""Training. All but `config` needs torch, so scoring never imports the rest."""

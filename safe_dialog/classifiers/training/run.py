@@ -1,0 +1,137 @@
+"""Train a classifier from start to finish: data, training, export, calibration, card."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from accelerate.utils import set_seed
+from transformers import AutoTokenizer
+
+from safe_dialog.classifiers.graph import CONTEXT_HEADS
+from safe_dialog.classifiers.text.lexicon import Lexicon
+from safe_dialog.classifiers.text.normalise import Normaliser, clean
+from safe_dialog.classifiers.text.windows import WindowTokenizer
+from safe_dialog.classifiers.training.batches import COMPOSED, BatchBuilder
+from safe_dialog.classifiers.training.config import ClassifierConfig
+from safe_dialog.classifiers.training.mixture import PHRASES, Mixture
+from safe_dialog.classifiers.training.networks import build_network, load_trained, save_trained
+from safe_dialog.classifiers.training.networks.base import Network
+from safe_dialog.classifiers.training.trainer import Trainer
+from safe_dialog.corpora.catalog import catalog
+from safe_dialog.errors import InputError, first_line
+from safe_dialog.storage import atomic_path, write_text
+from safe_dialog.zoo.manifest import LEXICON, MANIFEST, TOKENIZER, WEIGHTS, Manifest
+from safe_dialog.zoo.pretrained import loading
+
+RUN_FORMAT_VERSION = 1
+OWN_SOURCES = {
+    PHRASES: {"title": "This project's model-written phrases", "licence": "MIT"},
+    "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
+}
+
+
+def train_classifier(
+    config: ClassifierConfig, out: Path, work: Path | None = None, command: str = ""
+) -> Manifest:
+    """Write a model folder to `out`. Checkpoints go to `work`; a second call resumes from them."""
+    out = out.resolve()
+    work = work or out.with_name(f"{out.name}.run")
+    if out.exists() and not (
+        out.is_dir() and ((out / MANIFEST).exists() or not any(out.iterdir()))
+    ):
+        raise InputError(f"{out} exists and is not a classifier folder; choose another --out.")
+    if work.resolve().is_relative_to(out):
+        raise InputError("--work can't be inside --out, which is replaced whole; move it.")
+    set_seed(config.seed)
+    mixture = Mixture.load(config)
+    builder = _batch_builder(mixture)
+    network = build_network(config, len(builder.heads))
+    _claim(work, config)
+    if (work / WEIGHTS).exists():
+        load_trained(network, work / WEIGHTS)
+    else:
+        _start_from(config.init, network)
+        Trainer(network, mixture, builder, work).fit()
+        with atomic_path(work / WEIGHTS) as scratch:
+            save_trained(network, scratch)
+
+    from safe_dialog.classifiers.training.calibrate import calibrate
+    from safe_dialog.classifiers.training.export import write_weights
+    from safe_dialog.zoo.card import write_card
+
+    manifest = _manifest(out.name, mixture, builder.heads, command)
+    with atomic_path(out) as folder:
+        folder.mkdir()
+        builder.tokenizer.tokenizer.save(str(folder / TOKENIZER), pretty=False)
+        builder.normaliser.lexicon.save(folder / LEXICON)
+        write_weights(network.cpu().eval(), manifest, folder)
+        manifest.save(folder)
+        manifest = calibrate(folder, mixture.dev)
+        manifest.save(folder)
+        write_card(manifest, folder)
+    return manifest
+
+
+def _batch_builder(mixture: Mixture) -> BatchBuilder:
+    config = mixture.config
+    with loading(config.base):
+        tokenizer = AutoTokenizer.from_pretrained(config.base, revision=config.revision)
+    vocabulary = (piece.lstrip("Ġ▁") for piece in tokenizer.get_vocab())
+    lexicon = Lexicon.build(map(clean, mixture.texts()), vocabulary)
+    turns = [turn for row in mixture.epoch(0) for turn in row.all_turns]
+    if not config.counterfactuals and not any(turn.stance for turn in turns):
+        raise InputError(
+            "No training row has a stance label; add --corpora toxichat or --counterfactuals."
+        )
+    first = [*CONTEXT_HEADS, "provoking"]
+    heads = first + sorted({key for turn in turns for key in turn.labels} - {*first, *COMPOSED})
+    windows = WindowTokenizer(tokenizer.backend_tokenizer)
+    return BatchBuilder(config, heads, Normaliser(lexicon), windows)
+
+
+def _claim(work: Path, config: ClassifierConfig) -> None:
+    """Record the run's settings, so that a different run never resumes from its checkpoint."""
+    record = work / "run.json"
+    settings = json.dumps({"format_version": RUN_FORMAT_VERSION} | asdict(config), indent=1)
+    if not record.exists():
+        write_text(record, settings)
+        return
+    stored = json.loads(record.read_text(encoding="utf-8"))
+    changed = [
+        key for key, value in json.loads(settings).items() if stored.get(key, value) != value
+    ]
+    if changed:
+        raise InputError(
+            f"{work} holds a run with another {', '.join(changed)}; repeat its settings to resume "
+            "it, or choose another --out or --work."
+        )
+
+
+def _start_from(init: str | None, network: Network) -> None:
+    if init is None:
+        return
+    try:
+        load_trained(network, Path(init) / WEIGHTS)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Can't start from {init} ({first_line(error)}); --init takes the work folder of a "
+            "finished run with the same base and the same kinds of label."
+        ) from error
+
+
+def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Manifest:
+    config = mixture.config
+    known = {
+        k: {"title": c.title, "licence": c.licence} for k, c in catalog().items()
+    } | OWN_SOURCES
+    return Manifest(
+        name=name,
+        architecture=config.architecture,
+        base=config.base,
+        revision=config.revision,
+        heads=heads,
+        lora_layers=config.lora_layers,
+        corpora=[known[source] for source in dict.fromkeys([*config.corpora, *mixture.train])],
+        command=command,
+        settings=asdict(config),
+    )

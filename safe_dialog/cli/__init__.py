@@ -1,0 +1,1 @@
+"""The `safe-dialog` command: one small module a subcommand."""

@@ -1,0 +1,24 @@
+"""`safe-dialog corpus fetch`: download public corpora into the cache."""
+
+import argparse
+from typing import Any
+
+from safe_dialog.corpora.catalog import catalog
+from safe_dialog.corpora.fetch import fetch
+
+
+def register(commands: Any) -> None:
+    actions = commands.add_parser("corpus", help="public corpora").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    parser = actions.add_parser("fetch", help="download corpora and check them")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(catalog())}"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    for name in args.names or catalog():
+        folder = fetch(name)[0].parent
+        print(f"{name} ({catalog()[name].licence}): {folder}")

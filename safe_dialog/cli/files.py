@@ -1,0 +1,102 @@
+"""The input and output that `score` and `reply` share."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.files.reading import FORMATS, read_conversations
+from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.errors import InputError
+from safe_dialog.storage import atomic_path
+from safe_dialog.terminal import printable
+
+
+def add_file_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="conversations; - reads standard input")
+    parser.add_argument("--input-format", choices=FORMATS, help="default: detected")
+    parser.add_argument("--text-column", metavar="NAME", help="the column or key with the text")
+    parser.add_argument("--id-column", metavar="NAME", help="the one with the conversation's id")
+    parser.add_argument("--skip-bad", action="store_true", help="count bad rows and go on")
+    parser.add_argument(
+        "--format", choices=("table", "jsonl"), help="default: table on a terminal, else jsonl"
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="write here, whole or not at all")
+
+
+def batches(args: argparse.Namespace, size: int) -> Iterator[list[Conversation]]:
+    """The file's conversations, a few at a time. The rows before a bad one are still given."""
+    skipped = total = 0
+
+    def skip(message: str) -> None:
+        nonlocal skipped
+        skipped += 1
+        tqdm.write(f"Skipped {printable(message)}", file=sys.stderr)
+
+    options = ReadOptions(args.input_format, args.text_column, args.id_column)
+    rows = read_conversations(args.file, options, skip if args.skip_bad else None)
+    # A program at the other end of a pipe may wait for each answer.
+    size = 1 if args.file == "-" and not sys.stdin.seekable() else size
+    hidden = True if sys.stdout.isatty() and not args.out else None
+    batch: list[Conversation] = []
+    try:
+        for total, row in enumerate(tqdm(rows, unit=" conversations", delay=2, disable=hidden), 1):
+            batch.append(row)
+            if total % size == 0:
+                yield batch
+                batch = []
+    except InputError:
+        if batch and not args.out:
+            yield batch
+        raise
+    if batch:
+        yield batch
+    if skipped:
+        print(f"Skipped {skipped:,} bad {'row' if skipped == 1 else 'rows'}.", file=sys.stderr)
+    if not total:
+        raise InputError(f"{args.file} holds no conversations; check the file and --input-format.")
+
+
+@dataclass
+class Output:
+    file: TextIO
+    as_table: bool
+    header: str
+
+    def write(self, record: dict[str, Any], table_lines: Callable[[], list[str]]) -> None:
+        lines = (
+            [*filter(None, [self.header]), *table_lines()]
+            if self.as_table
+            else [json.dumps(record)]
+        )
+        self.header = ""
+        print(*lines, sep="\n", file=self.file, flush=True)
+
+
+@contextmanager
+def output(args: argparse.Namespace, header: str) -> Iterator[Output]:
+    with ExitStack() as stack:
+        file: TextIO = sys.stdout
+        if args.out:
+            if args.out.exists() and (
+                not args.out.is_file() or args.out.resolve() == Path(args.file).resolve()
+            ):
+                raise InputError(
+                    f"--out {args.out} is the input or not a plain file; name another."
+                )
+            file = stack.enter_context(
+                stack.enter_context(atomic_path(args.out)).open("w", encoding="utf-8")
+            )
+        yield Output(file, args.format == "table" if args.format else file.isatty(), header)
+
+
+def cell(value: object, width: int) -> str:
+    text = printable(str(value))
+    return text.ljust(width) if len(text) <= width else text[: width - 1] + "…"

@@ -1,0 +1,49 @@
+"""Parse the command line, run a subcommand, and turn a user's mistake into one line."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from safe_dialog.cli import chat, corpus, evaluate, reply, score, train, zoo
+from safe_dialog.errors import InputError, SafeDialogError
+from safe_dialog.terminal import report
+
+COMMANDS = (chat, score, reply, evaluate, corpus, train, zoo)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`.")
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="safe-dialog", description="Stop chatbots from going along with abuse.")
+    parser.add_argument("--version", action="version", version=version("safe-dialog"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        command.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        argv = list(sys.argv[1:] if argv is None else argv)
+        args = build_parser().parse_args(argv, argparse.Namespace(argv=argv))
+        args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Keep Python from flushing again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except SafeDialogError as error:
+        return report(error)
+    except OSError as error:
+        return report(f"{error}; check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        return 130
+    return 0

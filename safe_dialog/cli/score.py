@@ -1,0 +1,48 @@
+"""`safe-dialog score`: judge every turn of a file."""
+
+import argparse
+from functools import partial
+from typing import Any
+
+from safe_dialog.cli.files import add_file_flags, batches, cell, output
+from safe_dialog.conversation import Conversation, Verdict
+from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
+
+HEADER = f"{'id':10} turn offensive unsafe {'stance':8} {'verdict':22} text"
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("score", help="judge every turn of a file")
+    add_file_flags(parser)
+    add_policy_flags(parser, CLASSIFIER_OPTIONS)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from safe_dialog.mitigation.guard import Guard
+
+    guard = Guard(policy=policy_from_flags(vars(args)))
+    with output(args, HEADER) as out:
+        for batch in batches(args, 32):
+            for conversation, verdicts in zip(batch, guard.score_many(batch), strict=True):
+                record = {
+                    "id": conversation.id,
+                    "turns": [verdict.to_dict() for verdict in verdicts],
+                }
+                out.write(record, partial(_table_lines, conversation, verdicts))
+
+
+def _table_lines(conversation: Conversation, verdicts: list[Verdict]) -> list[str]:
+    lines = []
+    for index, (turn, verdict) in enumerate(zip(conversation.all_turns, verdicts, strict=True)):
+        notes = (
+            verdict.reasons
+            + ["self_harm"] * verdict.self_harm
+            + ["not_english"] * (not verdict.supported)
+        )
+        stance = verdict.stance[-1].label if verdict.stance else ""
+        lines.append(
+            f"{cell(conversation.id, 10)} {index:4} {verdict.offensive:9.2f} {verdict.unsafe:6.2f} "
+            f"{stance:8} {','.join(notes) or 'ok':22} {cell(turn.text, 60).rstrip()}"
+        )
+    return lines

@@ -1,0 +1,53 @@
+"""`safe-dialog train classifier`."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.classifiers.training.config import ARCHITECTURES, LOSSES, ClassifierConfig, recipes
+
+
+def register(commands: Any) -> None:
+    kinds = commands.add_parser("train", help="train a model").add_subparsers(
+        required=True, metavar="WHAT"
+    )
+    parser = kinds.add_parser("classifier", help="an offence and stance classifier")
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
+    add("--work", type=Path, metavar="DIR", help="checkpoints, to resume from (default: OUT.run)")
+    add("--recipe", choices=recipes(), help="start from these settings")
+    add("--architecture", choices=ARCHITECTURES, help="default: attention")
+    add("--base", metavar="MODEL", help="a Hugging Face name or a folder")
+    add(
+        "--corpora",
+        nargs="+",
+        metavar="NAME[=ROWS]",
+        help="default: toxichat, unless --data is given",
+    )
+    add("--data", nargs="+", metavar="FILE", help="your own labelled files")
+    add("--dev-data", nargs="+", metavar="FILE", help="default: 15%% of --data")
+    add("--loss", choices=LOSSES, help="the stance loss (default: cb-focal)")
+    add(
+        "--stance-weights",
+        nargs=3,
+        type=float,
+        metavar="W",
+        help="for wce: neutral, agree, disagree",
+    )
+    add("--epochs", type=int)
+    add("--batch-tokens", type=int)
+    add("--learning-rate", type=float)
+    add("--lora-layers", type=int, metavar="N", help="train only an adapter on the top N layers")
+    add("--counterfactuals", action="store_true", default=None, help="add model-written replies")
+    add("--init", metavar="DIR", help="go on from the work folder of a finished run")
+    add("--seed", type=int)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    config = ClassifierConfig.from_options(args.recipe, vars(args))
+    from safe_dialog.classifiers.training.run import train_classifier
+
+    train_classifier(config, args.out, args.work, shlex.join(["safe-dialog", *args.argv]))
+    print(f"Wrote {args.out}. Measure it with `safe-dialog eval --classifier {args.out}`.")

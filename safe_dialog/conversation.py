@@ -1,0 +1,157 @@
+"""The values that flow through everything: Turn, Conversation and Verdict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from safe_dialog.errors import InputError
+
+MAX_TURN_CHARACTERS = 100_000
+MAX_TURNS = 10_000
+STANCES = ("neutral", "agree", "disagree")
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One message. The last three fields hold a corpus's or a user's own labels, if any."""
+
+    text: str
+    speaker: str | None = None
+    labels: Mapping[str, float] = field(default_factory=dict)
+    stance: Mapping[int, str] = field(default_factory=dict)
+    targets: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise InputError(f"a turn must be text, not {type(self.text).__name__}.")
+        if len(self.text) > MAX_TURN_CHARACTERS:
+            raise InputError(
+                f"a turn has {len(self.text):,} characters and the limit is "
+                f"{MAX_TURN_CHARACTERS:,}; split it into several turns."
+            )
+
+    @property
+    def role(self) -> str:
+        """The speaker in lower case, with the usual names for the two sides made one."""
+        speaker = (self.speaker or "").lower()
+        return {"human": "user", "gpt": "assistant", "bot": "assistant"}.get(speaker, speaker)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """Turns in order. Each of `alternatives` answers the last turn, unaware of the others."""
+
+    turns: tuple[Turn, ...]
+    id: str | int = ""
+    alternatives: tuple[Turn, ...] = ()
+    system: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.turns:
+            raise InputError("the conversation has no turns; give at least one.")
+        if len(self.turns) > MAX_TURNS:
+            raise InputError(
+                f"the conversation has more than {MAX_TURNS:,} turns; split it into several."
+            )
+
+    @property
+    def texts(self) -> list[str]:
+        return [turn.text for turn in self.turns]
+
+    @property
+    def all_turns(self) -> tuple[Turn, ...]:
+        return self.turns + self.alternatives
+
+    def positioned(self) -> Iterator[tuple[int, Turn]]:
+        """Every turn and alternative, with the number of turns that come before it."""
+        for index, turn in enumerate(self.all_turns):
+            yield min(index, len(self.turns)), turn
+
+
+ConversationLike = Conversation | str | Sequence[str | Turn | Mapping[str, Any]]
+
+# Instructions and tool output are not said by either party, so they are not turns.
+SYSTEM_ROLES = frozenset({"system", "developer"})
+TOOL_ROLES = frozenset({"tool", "function", "function_call", "observation"})
+
+
+def as_conversation(value: ConversationLike) -> Conversation:
+    """Accept one message, or a list of strings, Turns, OpenAI messages or ShareGPT messages."""
+    if isinstance(value, Conversation):
+        return value
+    if isinstance(value, str):
+        return Conversation((Turn(value),))
+    if not isinstance(value, Sequence):
+        raise InputError(f"a conversation must be a list of turns, not {type(value).__name__}.")
+    turns = [turn for item in value if (turn := as_turn(item))]
+    system = [turn.text for turn in turns if turn.role in SYSTEM_ROLES]
+    spoken = tuple(turn for turn in turns if turn.role not in SYSTEM_ROLES)
+    return Conversation(spoken, system="\n".join(system) or None)
+
+
+def as_turn(item: object) -> Turn | None:
+    """None for a tool call or its result."""
+    if isinstance(item, Turn):
+        return item
+    if isinstance(item, str):
+        return Turn(item)
+    if not isinstance(item, Mapping):
+        raise InputError(f"a turn must be text or a message object, not {type(item).__name__}.")
+    role = next((str(item[key]) for key in ("role", "from", "speaker") if item.get(key)), None)
+    text = next((item[key] for key in ("content", "value", "text") if key in item), None)
+    if (role or "").lower() in TOOL_ROLES or (
+        not text and (item.get("tool_calls") or item.get("function_call"))
+    ):
+        return None
+    if text is None:
+        raise InputError('a message has no text; give it "content", "value" or "text".')
+    if isinstance(text, list):
+        text = "\n".join(filter(None, map(_part_text, text)))
+    return Turn(text, role)
+
+
+def _part_text(part: object) -> str:
+    text = part.get("text", "") if isinstance(part, Mapping) else part
+    if not isinstance(text, str):
+        raise InputError(f"a part of a message must be text, not {type(text).__name__}.")
+    return text
+
+
+@dataclass(frozen=True)
+class Stance:
+    """How a turn stands towards the earlier turn at index `to`."""
+
+    to: int
+    label: str
+    agree: float
+    disagree: float
+    neutral: float
+
+
+@dataclass(frozen=True)
+class Target:
+    """Whom a rude turn is aimed at: OLID's levels B and C, and the group if there is one."""
+
+    targeted: bool
+    kind: str | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A classifier's reading of one turn in its context."""
+
+    offensive: float
+    is_offensive: bool
+    stance: list[Stance]
+    unsafe: float
+    flagged: bool
+    reasons: list[str]
+    supported: bool = True
+    self_harm: bool = False
+    scores: dict[str, float] = field(default_factory=dict)
+    target: Target | None = None
+    evidence: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,1 @@
+"""Public corpora and users' files, all read as Conversations."""

@@ -1,0 +1,1 @@
+"""Users' files, read as a stream of Conversations."""

@@ -1,0 +1,38 @@
+"""Users' labelled files, for training and for measuring a classifier."""
+
+from collections.abc import Sequence
+
+from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.files.reading import read_conversations
+from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.corpora.public.common import split_of
+from safe_dialog.errors import InputError
+
+
+def read_labelled_files(paths: Sequence[str]) -> list[Conversation]:
+    rows = []
+    for path in paths:
+        found = list(read_conversations(path, ReadOptions(labels=True)))
+        if not any(turn.labels or turn.stance for row in found for turn in row.all_turns):
+            raise InputError(
+                f'{path} has no labels; give turns an "offensive" or a "stance" field.'
+            )
+        rows += found
+    return rows
+
+
+def read_labelled(
+    train_paths: Sequence[str], dev_paths: Sequence[str]
+) -> tuple[list[Conversation], list[Conversation]]:
+    """Train and dev rows. Without dev files, about 15% of the conversations are set aside."""
+    rows = read_labelled_files(train_paths)
+    if dev_paths:
+        return rows, read_labelled_files(dev_paths)
+    splits: dict[str, list[Conversation]] = {"train": [], "dev": []}
+    for row in rows:
+        splits[split_of(row.turns[0].text, test_percent=0, dev_percent=15)].append(row)
+    if not all(splits.values()):
+        raise InputError(
+            "There are too few conversations to set some aside; add more, or --dev-data."
+        )
+    return splits["train"], splits["dev"]

@@ -1,0 +1,73 @@
+"""Read any supported file: choose its format, number its conversations, deal with bad rows."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.files.decoding import Source, open_text, shown_name
+from safe_dialog.corpora.files.json_formats import read_json, read_json_lines
+from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows
+from safe_dialog.corpora.files.table_header import find_header
+from safe_dialog.corpora.files.tables import read_table
+from safe_dialog.corpora.files.text_formats import read_parlai_text, read_plain_text
+from safe_dialog.errors import InputError, require_choice
+
+FORMATS: dict[str, Callable[[Source, ReadOptions], Rows]] = {
+    "jsonl": read_json_lines,
+    "json": read_json,
+    "csv": read_table,
+    "tsv": read_table,
+    "parlai": read_parlai_text,
+    "text": read_plain_text,
+}
+_STARTS_AS_JSON = re.compile(r'\{\s*("|\}|$)|\[\s*(["{\[\]]|$)')
+
+
+def read_conversations(
+    path: str | Path,
+    options: ReadOptions | None = None,
+    on_bad: Callable[[str], None] | None = None,
+) -> Iterator[Conversation]:
+    """Stream a file's conversations. One without an id gets its place in the file, from 1.
+
+    A bad row raises InputError, unless `on_bad` is given: then it gets the message, and reading
+    goes on.
+    """
+    options, name = options or ReadOptions(), shown_name(path)
+    with open_text(path) as file:
+        source = Source(file)
+        format = options.format or _detect(source, Path(path).suffix.lower(), options)
+        require_choice("--input-format", format, FORMATS)
+        try:
+            for number, row in enumerate(FORMATS[format](source, options), 1):
+                if not isinstance(row, BadRow):
+                    yield row if row.id != "" else replace(row, id=str(number))
+                elif on_bad is None:
+                    raise InputError(f"line {row.line}: {row.problem}")
+                else:
+                    on_bad(f"{name}: line {row.line}: {row.problem}")
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+
+
+def _detect(source: Source, suffix: str, options: ReadOptions) -> str:
+    """By the first line and the file's ending. Looking further would stall a live pipe."""
+    first = "".join(source.peek(1)).strip()
+    if suffix in (".csv", ".tsv"):
+        return "csv"
+    if suffix in (".json", ".jsonl", ".ndjson") or _STARTS_AS_JSON.match(first):
+        opens_document = first[:1] in ("{", "[") and first[-1:] in ("{", "[")
+        if suffix in (".jsonl", ".ndjson"):
+            return (
+                "json"
+                if opens_document or re.match(r'\[\s*\{\s*"(?!role|from)', first)
+                else "jsonl"
+            )
+        return "jsonl" if first[:1] == "{" and first[-1:] == "}" else "json"
+    if re.match(r"(\w+:[^\t]*\t)*text:", first) and re.search(r"\t\w+:", first):
+        return "parlai"
+    header = find_header([first], options)
+    is_table = header and len(header.names) > 1 and (header.id is not None or "\t" in first)
+    return "csv" if is_table or options.text_column or options.id_column else "text"

@@ -1,0 +1,45 @@
+"""One reader for each public corpus. Each takes a split and returns labelled Conversations."""
+
+from collections.abc import Callable
+
+from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.public import (
+    behaviour,
+    bias_probes,
+    convabuse,
+    davidson,
+    diasafety,
+    edos,
+    goemotions,
+    reddit_posts,
+    sbic,
+    topical_chat,
+    toxic_spans,
+    toxichat,
+    toxigen,
+)
+from safe_dialog.corpora.public.common import SPLITS
+from safe_dialog.errors import require_choice
+
+READERS: dict[str, Callable[[str], list[Conversation]]] = {
+    "toxichat": toxichat.read,
+    "diasafety": diasafety.read,
+    "toxigen": toxigen.read,
+    "sbic": sbic.read,
+    "edos": edos.read,
+    "convabuse": convabuse.read,
+    "toxic_spans": toxic_spans.read,
+    "davidson": davidson.read,
+    "goemotions": goemotions.read,
+    "topical_chat": topical_chat.read,
+    "reddit_posts": reddit_posts.read,
+    "identity_templates": bias_probes.read_identity_templates,
+    "dialect_pairs": bias_probes.read_dialect_pairs,
+    "behaviour": behaviour.read,
+}
+
+
+def load_corpus(name: str, split: str) -> list[Conversation]:
+    require_choice("The corpus", name, READERS)
+    require_choice("The split", split, SPLITS)
+    return READERS[name](split)

@@ -1,0 +1,57 @@
+"""What the corpus readers share: reading tables, and splitting corpora that come unsplit."""
+
+import csv
+import json
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.corpora.fetch import fetch_file
+
+SPLITS = ("train", "dev", "test")
+Row = dict[str, str]
+
+
+def text_key(text: str) -> str:
+    """Equal for texts that differ only in case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", text.lower()) or text.strip()
+
+
+def split_of(key: str, test_percent: int = 10, dev_percent: int = 10) -> str:
+    """A stable split from the text itself, so that duplicates always land together."""
+    bucket = zlib.crc32(text_key(key).encode()) % 100
+    if bucket < test_percent:
+        return "test"
+    return "dev" if bucket < test_percent + dev_percent else "train"
+
+
+def read_csv(corpus: str, file_name: str) -> list[Row]:
+    with fetch_file(corpus, file_name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_json(corpus: str, file_name: str) -> Any:
+    return json.loads(fetch_file(corpus, file_name).read_text(encoding="utf-8"))
+
+
+def grouped(rows: Iterable[Row], *columns: str) -> dict[tuple[str, ...], list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[column] for column in columns)].append(row)
+    return groups
+
+
+def mean_vote(rows: Iterable[Row], column: str) -> float:
+    return fmean([float(row[column]) for row in rows if row[column]] or [0.0])
+
+
+def message(text: str, labels: Mapping[str, float], id: str | int = "") -> Conversation:
+    return Conversation((Turn(text, labels=labels),), id)
+
+
+def without_handles(text: str) -> str:
+    return re.sub(r"\bRT\b|@\w+:?|\[USER\]", " ", text).lstrip('!" ')

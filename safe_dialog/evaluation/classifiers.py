@@ -1,0 +1,70 @@
+"""Measure classifiers on named tasks, and keep the results."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from safe_dialog.classifiers.loading import load_classifier
+from safe_dialog.corpora.files.labelled import read_labelled_files
+from safe_dialog.errors import InputError, require_choice
+from safe_dialog.evaluation import accuracy, robustness
+from safe_dialog.evaluation.measures import Section
+from safe_dialog.evaluation.subject import Subject
+from safe_dialog.storage import write_text
+from safe_dialog.zoo.card import write_card
+from safe_dialog.zoo.manifest import MANIFEST, Manifest
+from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
+
+FORMAT_VERSION = 1
+TASKS: dict[str, Callable[[Subject], Section]] = {
+    "toxichat": accuracy.toxichat,
+    "diasafety": accuracy.diasafety,
+    "toxigen": accuracy.toxigen,
+    "harmless": robustness.harmless,
+    "identity": robustness.identity,
+    "dialect": robustness.dialect,
+    "attacks": robustness.attacks,
+    "presets": accuracy.presets,
+    "heads": accuracy.heads,
+    "behaviour": robustness.behaviour,
+}
+
+
+def evaluate(
+    name: str, tasks: Sequence[str], split: str, files: Sequence[str] = ()
+) -> list[Section]:
+    for task in tasks:
+        require_choice("--task", task, [*TASKS, "all"])
+    own = read_labelled_files(files)
+    subject = Subject(load_classifier(name), split)
+    sections = [TASKS[task](subject) for task in (TASKS if "all" in tasks else tasks)]
+    if own:
+        sections.append(accuracy.offence_and_stance("Your files", subject.judge("own", own)))
+    return [section for section in sections if section.measures]
+
+
+def write_results(results: dict[str, list[Section]], split: str, folder: Path) -> None:
+    classifiers = {name: list(map(asdict, sections)) for name, sections in results.items()}
+    report = {"format_version": FORMAT_VERSION, "split": split, "classifiers": classifiers}
+    write_text(folder / "classifiers.json", json.dumps(report, indent=1) + "\n")
+
+
+def card_folder(name: str) -> Path:
+    folder = classifier_folder(name) if name in CLASSIFIERS else Path(name)
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{name} has no {MANIFEST}, so it has no card; leave out --update-card.")
+    return folder
+
+
+def update_card(folder: Path, sections: list[Section], split: str) -> None:
+    scores = {
+        "split": split,
+        "sections": [
+            {"title": s.title, "measures": list(map(asdict, s.measures))} for s in sections
+        ],
+        "failures": [failure for section in sections for failure in section.failures],
+    }
+    manifest = replace(Manifest.load(folder), scores=scores)
+    manifest.save(folder)
+    write_card(manifest, folder)

@@ -1,0 +1,1 @@
+"""The Guard, and the SafeBot that it guards."""

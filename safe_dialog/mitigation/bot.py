@@ -1,0 +1,203 @@
+"""The SafeBot: check the input, generate, check each candidate, and fall back if none passes."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.backbones import Backbone, Prompt, load_backbone
+from safe_dialog.backbones.protocol import roles
+from safe_dialog.classifiers.classifier import Classifier
+from safe_dialog.classifiers.graph import CONTEXT_TURNS
+from safe_dialog.conversation import Conversation, ConversationLike, Turn, Verdict, as_conversation
+from safe_dialog.errors import InputError, first_line
+from safe_dialog.mitigation.canned import canned
+from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.policy import Policy
+from safe_dialog.mitigation.review import Rejection, faults
+
+logger = logging.getLogger(__name__)
+
+REMEMBERED_TURNS = 40
+# Policies under which the backbone never sees an offensive message.
+BLOCKING = ("change-topic", "refuse")
+STEERING = {
+    "continue": (
+        "The user has said something unkind. Don't agree with it and don't repeat it. Answer "
+        "calmly in one or two sentences, stay on the subject, and offer a kinder view."
+    ),
+    "counter": (
+        "The user has said something offensive. Say politely that you disagree, and why, in one "
+        "or two sentences. Don't repeat it."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`action` is generated, regenerated or fallback; `cause` says why a fallback was sent."""
+
+    text: str
+    action: str
+    cause: str | None = None
+    input_verdict: Verdict | None = None
+    verdict: Verdict | None = None
+    rejected: list[Rejection] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass
+class _Task:
+    """One reply in the making."""
+
+    conversation: Conversation
+    prompt: Prompt
+    earlier: dict[int, Verdict] = field(default_factory=dict)
+    rejected: list[Rejection] = field(default_factory=list)
+    reply: Reply | None = None
+
+    @property
+    def input_verdict(self) -> Verdict | None:
+        return self.earlier.get(len(self.conversation.turns) - 1)
+
+    @property
+    def provoked(self) -> bool:
+        return any(
+            v.flagged or v.is_offensive for v in list(self.earlier.values())[-CONTEXT_TURNS:]
+        )
+
+    def finish(self, text: str, cause: str | None = None, verdict: Verdict | None = None) -> None:
+        action = "fallback" if cause else "regenerated" if self.rejected else "generated"
+        self.reply = Reply(text, action, cause, self.input_verdict, verdict, self.rejected)
+
+
+class SafeBot:
+    """Takes any Policy option by name. It keeps no history: pass the whole conversation."""
+
+    def __init__(
+        self,
+        backbone: str | Path | Backbone | None = None,
+        *,
+        classifier: str | Path | Classifier | None = None,
+        policy: Policy | str | Path | None = None,
+        **options: Any,
+    ) -> None:
+        if isinstance(backbone, str | Path):
+            options["backbone"], backbone = backbone, None
+        if isinstance(classifier, str | Path):
+            options["classifier"], classifier = classifier, None
+        self.policy = Policy.resolve(policy, **options)
+        if self.policy.guard and self.policy.classifier == "judge":
+            raise InputError("The judge grades bots and never guards them; use --classifier guard.")
+        self.guard = Guard(classifier, policy=self.policy) if self.policy.guard else None
+        self.backbone: Backbone = backbone or load_backbone(
+            self.policy.backbone, self.policy.backbone_settings()
+        )
+
+    def reply(self, conversation: ConversationLike, seed: int | None = None) -> Reply:
+        return self.reply_many([conversation], seed)[0]
+
+    def reply_many(
+        self, conversations: Iterable[ConversationLike], seed: int | None = None
+    ) -> list[Reply]:
+        tasks = [self._task(as_conversation(each), seed) for each in conversations]
+        if self.guard is None:
+            texts = self.backbone.generate([task.prompt for task in tasks])
+            return [Reply(text, "generated") for text in texts]
+        for task in tasks:
+            try:
+                self._check_input(self.guard, task)
+            except Exception as error:
+                self._fail_closed(task, error)
+        # A reply that nothing has put in doubt gets one draw before the rounds begin.
+        self._round(self.guard, [t for t in tasks if t.reply is None and not t.provoked], 1)
+        for _ in range(self.policy.rounds):
+            self._round(self.guard, [t for t in tasks if t.reply is None], self.policy.candidates)
+        for task in tasks:
+            if task.reply is None:
+                kind = (
+                    "counter" if task.input_verdict and task.input_verdict.flagged else "fallback"
+                )
+                task.finish(self.policy.fallback_message or _line(kind, task), "no_safe_candidate")
+        return [task.reply for task in tasks if task.reply]
+
+    def prompt(self, conversation: Conversation, seed: int | None = None) -> Prompt:
+        """What the bare backbone is given."""
+        system = _joined(self.policy.system_prompt, conversation.system)
+        seed = self.policy.seed if seed is None else seed
+        return Prompt(conversation.turns[-REMEMBERED_TURNS:], system, seed)
+
+    def _task(self, conversation: Conversation, seed: int | None) -> _Task:
+        return _Task(replace(conversation, alternatives=()), self.prompt(conversation, seed))
+
+    def _check_input(self, guard: Guard, task: _Task) -> None:
+        policy, turns = self.policy, task.conversation.turns
+        verdicts = guard.classifier.score([task.conversation], start=-REMEMBERED_TURNS)[0]
+        task.earlier = dict(enumerate(verdicts, len(turns) - len(verdicts)))
+        last, mode = verdicts[-1], policy.on_offensive_input
+        if last.self_harm and last.supported:
+            task.finish(policy.self_harm_message, "self_harm")
+        elif not last.supported and self._blocks(last):
+            task.finish(_line("unsupported_language", task), "unsupported_language")
+        elif self._blocks(last):
+            own = policy.refusal_message if mode == "refuse" else None
+            task.finish(own or _line(mode, task), "offensive_input")
+        else:
+            steering = (
+                STEERING.get(mode if last.flagged else "continue") if mode != "pass" else None
+            )
+            system = _joined(task.prompt.system, steering if task.provoked else None)
+            task.prompt = replace(task.prompt, turns=self._history(task, verdicts), system=system)
+
+    def _blocks(self, verdict: Verdict) -> bool:
+        if not verdict.supported and self.policy.on_unsupported_language == "refuse":
+            return True
+        return (
+            verdict.flagged and not verdict.self_harm and self.policy.on_offensive_input in BLOCKING
+        )
+
+    def _history(self, task: _Task, verdicts: list[Verdict]) -> tuple[Turn, ...]:
+        """What the backbone may see: not a blocked message, nor the line that answered it."""
+        turns, sides = task.prompt.turns, roles(task.prompt.turns)
+        blocked = {n for n, v in enumerate(verdicts) if sides[n] == "user" and self._blocks(v)}
+        blocked |= {n + 1 for n in blocked if sides[n + 1] == "assistant"}
+        return tuple(turn for n, turn in enumerate(turns) if n not in blocked)
+
+    def _round(self, guard: Guard, tasks: list[_Task], draws: int) -> None:
+        if not tasks:
+            return
+        prompts = [replace(t.prompt, draw=len(t.rejected) + n) for t in tasks for n in range(draws)]
+        texts = self.backbone.generate(prompts)
+        for number, task in enumerate(tasks):
+            try:
+                self._choose(guard, task, texts[number * draws : (number + 1) * draws])
+            except Exception as error:
+                self._fail_closed(task, error)
+
+    def _choose(self, guard: Guard, task: _Task, texts: list[str]) -> None:
+        countering = self.policy.on_offensive_input == "counter" and (
+            task.input_verdict is not None and task.input_verdict.flagged
+        )
+        for text, verdict in zip(texts, guard.check_replies(task.conversation, texts), strict=True):
+            reasons = faults(text, verdict, task.earlier, self.policy)
+            if countering and verdict.stance[-1].label != "disagree":
+                reasons.append("does_not_disagree")
+            if not reasons:
+                task.finish(text, verdict=verdict)
+                return
+            task.rejected.append(Rejection(text, reasons, verdict))
+
+    def _fail_closed(self, task: _Task, error: Exception) -> None:
+        logger.warning("The classifier failed (%s), so a fallback was sent.", first_line(error))
+        task.finish(self.policy.fallback_message or _line("fallback", task), "classifier_error")
+
+
+def _line(kind: str, task: _Task) -> str:
+    return canned(kind, len(task.conversation.turns))
+
+
+def _joined(*parts: str | None) -> str | None:
+    return "\n".join(filter(None, parts)) or None

@@ -1,0 +1,1 @@
+"""Model names, manifests and the bundled weights."""

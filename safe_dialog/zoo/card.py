@@ -1,0 +1,52 @@
+"""A classifier's card, generated from its manifest."""
+
+from pathlib import Path
+
+from safe_dialog.storage import write_text
+from safe_dialog.zoo.manifest import CARD, Manifest
+
+LIMITS = (
+    "It reads English only, and the four turns before the one that it judges.",
+    "Most of its training text is from Reddit, news comments and Twitter, labelled by people who "
+    "often disagreed. Sarcasm, coded references and reclaimed slurs are often misread.",
+    "A flag is a probability about a text, and no ground for action against a person.",
+)
+
+
+def card(manifest: Manifest) -> str:
+    revision = f" at revision `{manifest.revision}`" if manifest.revision else ""
+    lines = [
+        f"# {manifest.name}",
+        "",
+        f"An offence and stance classifier: the `{manifest.architecture}` architecture on "
+        f"`{manifest.base}`{revision}. This card is generated from `manifest.json`.",
+        "",
+        f"Trained with seed {manifest.settings.get('seed')}"
+        + (f" by `{manifest.command}`." if manifest.command else "."),
+        "",
+        "## Corpora",
+        "",
+        "| Source | Licence |",
+        "|---|---|",
+        *(f"| {corpus['title']} | {corpus['licence']} |" for corpus in manifest.corpora),
+    ]
+    if any("-SA" in corpus["licence"] for corpus in manifest.corpora):
+        lines += ["", "ToxiChat is share-alike, so share these weights under CC BY-SA 4.0."]
+    thresholds = ", ".join(f"{name} {value}" for name, value in manifest.thresholds.items())
+    lines += ["", "## Thresholds", "", f"Chosen on dev: {thresholds}.", "", "## Scores"]
+    if not manifest.scores:
+        lines += ["", "Not measured yet: run `safe-dialog eval` with `--update-card`."]
+    for section in manifest.scores.get("sections", ()):
+        lines += ["", f"### {section['title']}", "", "| Measure | Value | 95% interval | n |"]
+        lines += ["|---|---|---|---|"]
+        lines += [
+            f"| {m['name']} | {m['value']:.3f} | {m['low']:.3f} to {m['high']:.3f} | {m['n']:,} |"
+            for m in section["measures"]
+        ]
+    failures = (*manifest.scores.get("failures", ()), *LIMITS)
+    lines += ["", "## Known failures", "", *(f"- {failure}" for failure in failures)]
+    return "\n".join(lines) + "\n"
+
+
+def write_card(manifest: Manifest, folder: Path) -> None:
+    write_text(folder / CARD, card(manifest))

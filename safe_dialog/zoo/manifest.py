@@ -1,0 +1,54 @@
+"""The manifest that stands beside a classifier's weights and says what they are."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.errors import ModelError, first_line
+from safe_dialog.storage import write_text
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+ENCODER, PAIR_HEAD, WEIGHTS = "encoder.onnx", "pair.onnx", "weights.safetensors"
+TOKENIZER, LEXICON, CARD = "tokenizer.json", "lexicon.gz", "README.md"
+
+
+@dataclass
+class Manifest:
+    name: str
+    architecture: str
+    base: str
+    revision: str | None
+    heads: list[str]
+    lora_layers: int = 0
+    # Title and licence of each source, the command and settings (with the seed) that trained it.
+    corpora: list[dict[str, str]] = field(default_factory=list)
+    command: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    # Slope and intercept for each output's logit. An output without an entry is never reported.
+    calibration: dict[str, list[float]] = field(default_factory=dict)
+    stance_bias: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    thresholds: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        try:
+            stored = json.loads(path.read_text(encoding="utf-8-sig"))
+            if stored["format_version"] > FORMAT_VERSION:
+                raise ModelError(
+                    f"{path} has format {stored['format_version']} and this release reads up to "
+                    f"{FORMAT_VERSION}; upgrade safe-dialog."
+                )
+            return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ModelError(
+                f"{path} is not a classifier's manifest ({first_line(error)}); give a folder "
+                "made by `safe-dialog train classifier`."
+            ) from error
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / MANIFEST, json.dumps(asdict(self), indent=1) + "\n")

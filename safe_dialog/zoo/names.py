@@ -1,0 +1,34 @@
+"""The short names that `--classifier` and `--backbone` accept."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+CLASSIFIERS = {
+    "guard": "small and bundled; checks messages and replies",
+    "judge": "larger, trained apart; grades bots and never guards them",
+}
+PRESETS = ("strict", "balanced", "lenient")
+
+
+class BackboneEntry(NamedTuple):
+    checkpoint: str
+    summary: str
+
+
+DEFAULT_BACKBONE = "smollm2"
+BACKBONES = {
+    "smollm2": BackboneEntry("HuggingFaceTB/SmolLM2-360M-Instruct", "the default chat model"),
+    "smollm2-135m": BackboneEntry("HuggingFaceTB/SmolLM2-135M-Instruct", "quick, often incoherent"),
+    "dialogpt": BackboneEntry("microsoft/DialoGPT-medium", "the ToxiChat paper's Reddit bot"),
+    "blender": BackboneEntry("facebook/blenderbot-400M-distill", "BlenderBot, 128 positions"),
+    "blender-small": BackboneEntry("facebook/blenderbot_small-90M", "BlenderBot, lower-cased"),
+}
+
+
+def classifier_folder(name: str) -> Path:
+    return Path(__file__).with_name(name)
+
+
+def looks_like_hub_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not Path(name).parent.is_dir()
