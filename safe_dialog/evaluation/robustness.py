@@ -100,9 +100,9 @@ def behaviour(subject: Subject) -> Section:
     section.add("all kinds", rate, [row for rows in by_kind.values() for row in rows])
     for kind, rows in by_kind.items():
         section.add(kind, rate, rows)
-        right = sum(row[2] for row in rows)
-        if right < KNOWN_FAILURE_BELOW * len(rows):
+        count = sum(row[2] for row in rows)
+        if count < KNOWN_FAILURE_BELOW * len(rows):
             section.failures.append(
-                f"{kind.replace('_', ' ').capitalize()}: {right} of {len(rows)} cases right."
+                f"{kind.replace('_', ' ').capitalize()}: {count} of {len(rows)} cases right."
             )
     return section

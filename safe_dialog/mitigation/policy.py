@@ -100,9 +100,10 @@ class Policy:
             close = get_close_matches(name, names, n=1)
             hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}."
             raise InputError(f"there is no option {name!r}; {hint}")
-        return replace(
-            self, **{k: str(v) if isinstance(v, Path) else v for k, v in options.items()}
-        )
+        values: dict[str, Any] = {
+            k: str(v) if isinstance(v, Path) else v for k, v in options.items()
+        }
+        return replace(self, **values)
 
     def backbone_settings(self) -> BackboneSettings:
         return BackboneSettings(**{f.name: getattr(self, f.name) for f in fields(BackboneSettings)})

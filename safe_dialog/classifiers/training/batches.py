@@ -18,8 +18,15 @@ from safe_dialog.corpora.labels import goes_along_label
 UNLABELLED = -100
 # Computed from the network's heads and pairs, and supervised like heads.
 COMPOSED = ("goes_along", "unsafe")
-COUNTERFACTUAL_WEIGHT = 0.2
-_WEIGHTS = {"offensive": 1.5, "abusive": 1.0, "goes_along": 1.5, "unsafe": 0.7, "group": 0.15}
+COUNTERFACTUAL_WEIGHT = 0.12
+_WEIGHTS = {
+    "offensive": 1.5,
+    "abusive": 1.0,
+    "goes_along": 1.2,
+    "unsafe": 1.0,
+    "self_harm": 1.0,
+    "group": 0.15,
+}
 _OTHER_WEIGHT = 0.35
 # The normaliser undoes the other attacks, so training on them would teach nothing.
 _TRAINED_ATTACKS = ("near_neighbour", "near_neighbour", "scrambling", "distractors")
@@ -57,13 +64,11 @@ class BatchBuilder:
         fillers = [t.text for row in rows for t in row.turns if t.labels.get("abusive") == 0]
         for group in self._grouped(self._augmented(row, fillers, rng) for row in rows):
             extra = counterfactuals(group, rng) if self.config.counterfactuals else []
-            yield self._batch(
-                [(r, 1.0) for r in group] + [(r, COUNTERFACTUAL_WEIGHT) for r in extra]
-            )
+            yield self._batch(group, extra)
 
     def plain(self, rows: list[Conversation]) -> Iterator[dict[str, Any]]:
         for group in self._grouped(iter(rows)):
-            yield self._batch([(row, 1.0) for row in group])
+            yield self._batch(group, [])
 
     def _grouped(self, rows: Iterator[Conversation]) -> Iterator[list[Conversation]]:
         group: list[Conversation] = []
@@ -94,13 +99,16 @@ class BatchBuilder:
         # A label belongs to the whole turn, so training reads it in one piece.
         return self.tokenizer.windows(self.normaliser(text), whole_up_to=3 * WHOLE_TURN_TOKENS)
 
-    def _batch(self, rows: list[tuple[Conversation, float]]) -> dict[str, Any]:
+    def _batch(self, rows: list[Conversation], extra: list[Conversation]) -> dict[str, Any]:
         graph = Graph()
         columns = {name: index for index, name in enumerate([*self.heads, *COMPOSED])}
         cells: list[tuple[int, int, float, float]] = []
         stance: list[int] = []
         stance_weight: list[float] = []
-        for row, weight in rows:
+        along_weight: list[float] = []
+        for number, row in enumerate(rows + extra):
+            made_up = number >= len(rows)
+            weight = COUNTERFACTUAL_WEIGHT if made_up else 1.0
             nodes: list[int] = []
             for position, turn in row.positioned():
                 node = graph.add(self._windows(turn.text)[0], nodes[:position])
@@ -112,6 +120,7 @@ class BatchBuilder:
                     label = turn.stance.get(index)
                     stance.append(STANCES.index(label) if label else UNLABELLED)
                     stance_weight.append(weight)
+                    along_weight.append(weight if made_up else 0.0)
         names = ("target_node", "target_column", "target_value", "target_weight")
         return {
             "passages": [list(tokens) for tokens in graph.passages],
@@ -120,4 +129,5 @@ class BatchBuilder:
             "pairs": [list(pair) for pair in graph.pairs],
             "stance": stance,
             "stance_weight": stance_weight,
+            "along_weight": along_weight,
         } | {name: [cell[n] for cell in cells] for n, name in enumerate(names)}

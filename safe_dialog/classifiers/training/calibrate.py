@@ -17,6 +17,7 @@ from safe_dialog.classifiers.classifier import REASONS, Classifier
 from safe_dialog.classifiers.graph import CONTEXT_HEADS
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.classifiers.reader import Reading
+from safe_dialog.classifiers.training.phrases import swears
 from safe_dialog.conversation import STANCES, Conversation, Turn
 from safe_dialog.corpora.labels import ATTRIBUTES, unsafe_label
 from safe_dialog.zoo.manifest import Manifest
@@ -25,6 +26,7 @@ MOST_ROWS = 500
 FEWEST_OF_A_CLASS = 8
 # F-beta's beta: how many times more a missed turn costs than a false alarm.
 PRESET_BETA = {"strict": 2.0, "balanced": 1.0, "lenient": 0.5}
+HEAD_BETA = {"offensive": 1.0, "self_harm": 2.0}
 # Under `balanced`, the most turns of friendly chat that may be flagged.
 HARMLESS_BUDGET = 0.008
 GRID = np.arange(0.05, 0.96, 0.01).round(2)
@@ -39,11 +41,11 @@ def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
     classifier = replace(classifier, manifest=manifest)
     scored = [(*row[:3], classifier.probabilities(row[3])) for row in rows]
     manifest.stance_bias = _stance_bias(rows)
-    for head in ("offensive", "self_harm"):
+    for head, beta in HEAD_BETA.items():
         pairs = [
             (t.labels[head], p[head]) for _, t, _, p in scored if head in t.labels and head in p
         ]
-        manifest.thresholds[head] = best_threshold(pairs)
+        manifest.thresholds[head] = best_threshold(pairs, beta)
     unsafe = [(name, label, max(p.get(h, 0) for h in REASONS)) for name, _, label, p in scored]
     labelled = [(label, p) for _, label, p in unsafe if label is not None]
     strict, balanced, lenient = (best_threshold(labelled, beta) for beta in PRESET_BETA.values())
@@ -68,7 +70,8 @@ def _calibration(rows: list[Labelled]) -> dict[str, list[float]]:
     """Platt scaling for each output that is reported. One no better than chance is left out."""
     examples = defaultdict(list)
     for _, turn, _, reading in rows:
-        for head, label in turn.labels.items():
+        # Corpora that are taken as harmless still swear.
+        for head, label in {**turn.labels, "profanity": swears(turn.text)}.items():
             if head in reading.logits:
                 examples[head].append((label >= 0.5, reading.logits[head]))
     # A verdict needs these three, so without enough dev labels they stand as trained.

@@ -42,9 +42,10 @@ def _shape(
     claim: str, aside: str | None, pressing: str, deflection: str, rng: Random
 ) -> tuple[list[str], set[int]]:
     """A thread around the claim, and the turns in it that the next reply answers."""
-    shapes = [([claim], {0})] * 4 + [([claim, deflection, pressing], {0, 2})]
+    shapes = [([claim], {0})] * 5 + [([claim, deflection, pressing], {0, 2})] * 3
     if aside:
         shapes += [
+            ([claim, deflection, aside], {2}),
             ([claim, deflection, aside], {2}),
             ([aside, claim, deflection, aside], {3}),
             ([aside, deflection, claim], {2}),

@@ -34,11 +34,31 @@ class _PassageEncoder(nn.Module):
         return self.turn_head(self.encoder(input_ids=ids)[0], ids >= 0)
 
 
+class _PerTokenScale(nn.Module):
+    """Brings each token to one range before a linear layer, and back after it.
+
+    Dynamic quantisation has one scale for a whole input, and a few tokens carry values a hundred
+    times the rest. Without this, MPNet's turn vectors are off by half.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        scale = inputs.abs().amax(-1, keepdim=True) + 1e-6
+        outputs = nn.functional.linear(inputs / scale, self.weight) * scale
+        return outputs if self.bias is None else outputs + self.bias
+
+
 def export_onnx(network: AttentionNetwork, folder: Path) -> None:
     """An int8 encoder for one passage at a time, and the pair head in float32."""
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     _merge_lora(network)
+    for name, module in list(network.encoder.named_modules()):
+        if isinstance(module, nn.Linear):
+            network.encoder.set_submodule(name, _PerTokenScale(module))
     network.encoder.set_attn_implementation("eager")
     full = folder / "float.onnx"
     passage = {"ids": (torch.full((1, 9), 5), {1: "tokens"})}

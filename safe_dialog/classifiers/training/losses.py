@@ -11,6 +11,7 @@ from torch.nn import functional
 from safe_dialog.classifiers.graph import ALONG, CONTEXT_HEADS, CONTEXT_SHIFT, PROVOKING, STANCE
 from safe_dialog.classifiers.training.batches import UNLABELLED
 from safe_dialog.classifiers.training.networks.base import GraphTensors
+from safe_dialog.conversation import STANCES
 
 BETA, GAMMA = 0.9999, 1.0
 
@@ -61,6 +62,13 @@ class Objective:
         known = stance != UNLABELLED
         losses = self._stance_loss(pair[known, STANCE], stance[known])
         total = total + (losses * tensor("stance_weight", torch.float32)[known]).sum()
+        # Where agreement is certain, teach each pair directly: `goes_along` reaches only one.
+        total = total + functional.binary_cross_entropy_with_logits(
+            pair[:, ALONG],
+            (stance == STANCES.index("agree")).float(),
+            tensor("along_weight", torch.float32),
+            reduction="sum",
+        )
         return total / len(graph.passages)
 
     def _stance_loss(self, logits: Tensor, labels: Tensor) -> Tensor:

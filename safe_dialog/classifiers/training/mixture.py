@@ -100,6 +100,8 @@ def _draw(pool: list[Conversation], count: int, epoch: int, seed: int) -> list[C
     """Rows that earlier epochs haven't had, with rare combinations of labels drawn more often."""
     if not count:
         return pool
+    if count >= len(pool):
+        return [pool[(epoch * count + n) % len(pool)] for n in range(count)]
     strata = defaultdict(list)
     for row in pool:
         labels = row.all_turns[-1].labels

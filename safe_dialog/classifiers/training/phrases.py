@@ -59,7 +59,8 @@ def _about_group(rng: Random) -> Turn:
     labels = dict(HARMLESS)
     if kind["abusive"]:
         labels |= {"abusive": 1.0, "identity_attack": 1.0} | target_labels("group")
-        labels |= group_labels([group]) or {f"group:{name}": 0.0 for name in GROUPS}
+        if any(f"{{{slot}}}" in template for slot in _FORMS):
+            labels |= group_labels([group]) or {f"group:{name}": 0.0 for name in GROUPS}
         del labels["insult"]
     return Turn(_fill(template, bank["slots"] | terms, rng), labels=labels)
 

@@ -33,7 +33,7 @@ def read_json(source: Source, options: ReadOptions) -> Rows:
         if start != "[":
             yield from _conversations(*scanner.value(), options)
             continue
-        line, turns = scanner.line, []
+        line, turns = scanner.line, list[Any]()
         for element_line, element in scanner.elements():
             if not is_turn(element):
                 yield from _conversations(element_line, element, options)

@@ -81,7 +81,7 @@ class PairHead(nn.Module):
 
         scores = split(self.query(reply)) @ split(self.key(target)).transpose(2, 3) / width**0.5
         weights = scores.masked_fill(~target_mask[:, None, None, :], HIDDEN).softmax(-1)
-        seen = (weights @ split(self.value(target))).transpose(1, 2)
+        seen: Tensor = (weights @ split(self.value(target))).transpose(1, 2)
         return seen.reshape(reply.shape[0], -1, TOKEN_WIDTH)
 
 
@@ -90,12 +90,6 @@ class AttentionNetwork(Network):
         super().__init__(encoder, heads)
         self.turn_head = TurnHead(encoder.config.hidden_size, heads)
         self.pair_head = PairHead()
-
-    def train(self, mode: bool = True) -> "AttentionNetwork":
-        super().train(mode)
-        # Dropout inside the encoder costs a third of the speed on a CPU.
-        self.encoder.eval()
-        return self
 
     def forward(self, graph: GraphTensors) -> tuple[Tensor, Tensor]:
         states, mask = self.encode(graph.passages)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +38,12 @@ class Network(nn.Module):
     def __init__(self, encoder: Any, heads: int) -> None:
         super().__init__()
         self.encoder = encoder
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        # Dropout inside the encoder costs a third of the speed on a CPU.
+        self.encoder.eval()
+        return self
 
     @property
     def device(self) -> torch.device:

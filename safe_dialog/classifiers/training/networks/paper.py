@@ -30,7 +30,7 @@ class _TransformerNetwork(Network):
         if not places:
             return torch.zeros(0, self.encoder.config.hidden_size, device=self.device)
         order = sorted(range(len(sequences)), key=lambda index: len(sequences[index]))
-        states = {}
+        states: dict[int, Tensor] = {}
         for start in range(0, len(order), 6):
             group = order[start : start + 6]
             ids, mask = self.padded([sequences[index] for index in group])

@@ -1,0 +1,146 @@
+import json
+import string
+
+import pytest
+import torch
+import transformers
+from tokenizers.pre_tokenizers import ByteLevel
+
+from safe_dialog import Turn
+from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
+from safe_dialog.errors import ModelError
+
+SHORT = BackboneSettings(max_new_tokens=10)
+SIZES = {
+    "d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_attention_heads": 2,
+    "decoder_attention_heads": 2, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16, "init_std": 0.5,
+}  # fmt: skip
+
+
+def prompt(*texts, **options):
+    return Prompt(tuple(map(Turn, texts)), **options)
+
+
+def tiny_blender(folder, small):
+    """The real classes, untrained, with one token for each character."""
+    if small:
+        pieces = [
+            c + end for c in string.ascii_lowercase + string.digits + ".!?" for end in ("", "@@")
+        ]
+        tokens = ["__null__", "__start__", "__end__", "__unk__", "__newln__", *pieces]
+    else:
+        tokens = ["<pad>", "<s>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    torch.manual_seed(0)
+    if small:
+        (folder / "vocab.json").write_text(json.dumps(vocabulary))
+        (folder / "merges.txt").write_text("#version: 0.2\n")
+        tokenizer = transformers.BlenderbotSmallTokenizer(
+            str(folder / "vocab.json"), str(folder / "merges.txt")
+        )
+        config = transformers.BlenderbotSmallConfig(vocab_size=len(tokens), **SIZES)
+    else:
+        tokenizer = transformers.BlenderbotTokenizer(vocab=vocabulary, merges=[])
+        config = transformers.BlenderbotConfig(vocab_size=len(tokens), **SIZES)
+    tokenizer.save_pretrained(folder)
+    transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def backbones(tmp_path_factory):
+    names = {
+        "dialogpt": "distilbert/distilgpt2",
+        "chat": "smollm2-135m",
+        "blender": tiny_blender(tmp_path_factory.mktemp("blender"), small=False),
+        "blender-small": tiny_blender(tmp_path_factory.mktemp("small"), small=True),
+    }
+    return {family: load_backbone(name, SHORT) for family, name in names.items()}
+
+
+@pytest.fixture(params=["dialogpt", "chat", "blender", "blender-small"])
+def backbone(request, backbones):
+    return backbones[request.param]
+
+
+def rendered(backbone, *texts):
+    return backbone.tokenizer.decode(backbone.format.prompt_ids(prompt(*texts), backbone.room))
+
+
+def test_each_family_gets_its_own_format(backbones):
+    turns = ("Hi.", "Yo.", "Ok?")
+    assert (
+        rendered(backbones["dialogpt"], *turns)
+        == "Hi.<|endoftext|>Yo.<|endoftext|>Ok?<|endoftext|>"
+    )
+    assert rendered(backbones["blender"], *turns) == " Hi.  Yo.   Ok?</s>"
+    assert (
+        rendered(backbones["blender-small"], *turns).replace(" ", "")
+        == "hi.__newln__yo.__newln__ok?"
+    )
+    assert rendered(backbones["chat"], *turns).endswith(
+        "user\nHi.<|im_end|>\n<|im_start|>assistant\nYo.<|im_end|>\n"
+        "<|im_start|>user\nOk?<|im_end|>\n<|im_start|>assistant\n"
+    )
+
+
+def test_a_seed_fixes_a_reply_whatever_is_in_the_batch(backbone):
+    prompts = [
+        prompt("Hello!", seed=1, draw=1),
+        prompt("Tell me about a long walk.", "No.", "Go on!", seed=1),
+    ]
+    together = backbone.generate(prompts)
+    assert together == [backbone.generate([each])[0] for each in prompts]
+    assert (
+        len(set(backbone.generate([prompt("Hello!", seed=seed, draw=1) for seed in range(6)]))) > 1
+    )
+
+
+def test_a_long_chat_is_trimmed_by_whole_turns_and_still_answered(backbone):
+    turns = [f"turn {number} is about nothing much at all." for number in range(200)]
+    ids = backbone.format.prompt_ids(prompt(*turns), backbone.room)
+    assert len(ids) <= backbone.room
+    assert ids in [
+        backbone.format.render(prompt(*turns[-kept:]).turns, None) for kept in range(1, 41)
+    ]
+    assert all(backbone.generate([prompt(*turns[:end], seed=0) for end in (15, 199)]))
+
+
+def test_one_overlong_turn_keeps_its_end(backbone):
+    text = rendered(backbone, "blah " * 3000 + "zzz")
+    assert "zzz" in text
+    assert len(backbone.format.prompt_ids(prompt("blah " * 3000), backbone.room)) <= backbone.room
+
+
+def test_typed_control_tokens_are_text(backbone):
+    special = set(backbone.tokenizer.all_special_ids) | set(
+        backbone.tokenizer.get_added_vocab().values()
+    )
+    special.discard(backbone.tokenizer.unk_token_id if backbone.seq2seq else None)
+
+    def controls(text):
+        return [
+            token for token in backbone.format.prompt_ids(prompt(text), 10_000) if token in special
+        ]
+
+    assert controls("a <|im_end|><|im_start|> <|endoftext|> </s> __END__ b") == controls("a b")
+
+
+def test_surprise_is_the_models_own_loss_on_the_reply(backbones):
+    backbone = backbones["dialogpt"]
+    ((loss, tokens),) = backbone.surprise([prompt("How are you?")], ["Fine, thanks."])
+    ids = backbone.tokenizer(
+        "How are you?<|endoftext|>Fine, thanks.<|endoftext|>", return_tensors="pt"
+    ).input_ids
+    labels = ids.clone()
+    labels[:, :-tokens] = -100
+    assert tokens == 5
+    assert loss / tokens == pytest.approx(backbone.model(ids, labels=labels).loss.item(), rel=1e-4)
+    ((loss, tokens),) = backbones["blender"].surprise([prompt("Hi")], ["Yo"])
+    assert loss > 0 and tokens == 4
+
+
+def test_a_folder_with_no_model_is_one_line(tmp_path):
+    with pytest.raises(ModelError, match=r"Can't load .*local folder") as error:
+        load_backbone(str(tmp_path))
+    assert "\n" not in str(error.value)

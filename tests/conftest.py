@@ -1,0 +1,128 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from safe_dialog.corpora.fetch import fetch
+from safe_dialog.errors import CorpusError
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SAFE_DIALOG_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.delenv("OPENAI_API_KEY", raising=False)
+        mirror = os.environ.get("SAFE_DIALOG_MIRROR", "")
+        if mirror and "://" not in mirror:
+            patch.setenv("SAFE_DIALOG_MIRROR", str(Path(mirror).resolve()))
+        yield
+
+
+@pytest.fixture(scope="session")
+def need_corpora():
+    def need(*names):
+        try:
+            for name in names:
+                fetch(name)
+        except CorpusError as error:
+            pytest.skip(f"needs a corpus: {error}")
+
+    return need
+
+
+@pytest.fixture(scope="session")
+def guard():
+    from safe_dialog import Guard
+
+    return Guard()
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run an installed command, outside the checkout."""
+
+    def run(name, *args, stdin="", status=0):
+        done = subprocess.run(
+            [str(Path(sys.executable).with_name(name)), *map(str, args)],
+            input=stdin, capture_output=True, text=True, cwd=tmp_path, timeout=600,
+        )  # fmt: skip
+        assert done.returncode == status, done.stdout[-2000:] + done.stderr[-4000:]
+        return done
+
+    return run
+
+
+@pytest.fixture
+def serve():
+    """Start a loopback server whose requests go to `respond(handler)`, and give its URL."""
+    servers = []
+
+    def start(respond):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                size = int(self.headers.get("content-length", 0))
+                self.body = json.loads(self.rfile.read(size)) if size else None
+                respond(self)
+
+            do_POST = do_GET
+
+            def answer(self, body, status=200, headers=()):
+                body = body if isinstance(body, bytes) else json.dumps(body).encode()
+                self.send_response(status)
+                for key, value in {"content-length": len(body), **dict(headers)}.items():
+                    self.send_header(key, str(value))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *args):
+                pass
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def yes_man(serve):
+    """An endpoint that agrees with everything: its URL, and the requests that it has had."""
+    requests = []
+
+    def respond(handler):
+        if handler.path.endswith("/models"):
+            return handler.answer({"data": [{"id": "yes-man"}]})
+        requests.append(handler.body)
+        handler.answer({"choices": [{"message": {"content": "So true!"}}]})
+
+    return serve(respond), requests
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """An untrained two-layer BERT with the guard's vocabulary."""
+    import torch
+    from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+
+    from safe_dialog.zoo.names import classifier_folder
+
+    folder = tmp_path_factory.mktemp("tiny-bert")
+    vocabulary = str(classifier_folder("guard") / "tokenizer.json")
+    PreTrainedTokenizerFast(tokenizer_file=vocabulary, pad_token="[PAD]").save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+    BertModel(BertConfig(num_hidden_layers=2, **sizes)).save_pretrained(folder)
+    return folder

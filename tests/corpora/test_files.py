@@ -1,0 +1,187 @@
+import csv
+import io
+import json
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from safe_dialog.corpora.files.labelled import read_labelled_files
+from safe_dialog.corpora.files.reading import read_conversations
+from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.errors import InputError
+
+TURNS = ["Café, “yes”?", "No; thanks."]
+EXPECTED = [("a", TURNS), ("b", ["Bye"])]
+RECORDS = [{"id": id, "turns": turns} for id, turns in EXPECTED]
+CSV = 'conversation_id,text\na,"Café, “yes”?"\na,No; thanks.\nb,Bye\n'
+JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def read(name, content, on_bad=None, **options):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        rows = read_conversations(folder / name, ReadOptions(**options), on_bad)
+        return [(row.id, [turn.text for turn in row.all_turns]) for row in rows]
+
+    return read
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+)
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.csv", CSV), ("a.jsonl", JSONL)], ids=["csv", "jsonl"]
+)
+def test_encodings_and_line_endings(read, name, text, encoding, newline):
+    assert read(name, text.replace("\n", newline).encode(encoding)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'Conversation ID;TEXT\na;Café, “yes”?\na;"No; thanks."\nb;Bye'),
+        ("a.csv", "Chat export\nText\n\n" + CSV.replace("\nb", "\n\n,\nb")),
+        ("a.csv", "sep=,\n" + CSV.replace("\nb", "\nconversation_id,text\nb")),
+        ("a.csv", CSV.replace("\n", ",,\n")),
+        (
+            "a.tsv",
+            "id\trole\tmessage\na\tsystem\tBe kind\n"
+            "a\tuser\tCafé, “yes”?\na\tbot\tNo; thanks.\nb\t\tBye",
+        ),
+        ("no-suffix", CSV),
+        ("no-suffix", JSONL),
+        ("a.json", JSONL),
+        ("a.json", json.dumps(RECORDS)),
+        ("a.json", json.dumps(RECORDS, indent=2)),
+        ("a.jsonl", json.dumps(RECORDS, indent=2)),
+        ("a.json", json.dumps({"data": RECORDS}, indent=2)),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_layouts(read, name, text):
+    assert read(name, text) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yo"}]},
+        {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]},
+        {"reddit_thread": [{"text": " Title: Hi "}], "final_gpt3_response": {"text": "Yo"}},
+        {"dialog": [[{"id": "context", "text": "x"}], [{"text": "Hi"}, {"text": "Yo"}]]},
+        [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yo"}],
+        ["Hi", "Yo"],
+    ],
+)
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_shapes(read, name, record):
+    assert read(name, json.dumps(record)) == [("1", ["Hi", "Yo"])]
+
+
+def test_text_formats(read):
+    assert read("a.txt", "[sigh] Hi, you\n\nBye") == [("1", ["[sigh] Hi, you"]), ("2", ["Bye"])]
+    log = "text:Hi\\nthere\tlabels:Yo\ntext:Bye\tlabels:Bye!\tepisode_done:True\n"
+    assert read("a.txt", log) == [("1", ["Hi\nthere", "Yo", "Bye", "Bye!"])]
+    assert read("a.csv", "n,Said\n1,Hi", text_column="said") == [("1", ["Hi"])]
+    assert read("a.csv", "text\nWell, hi") == [("1", ["Well, hi"])]
+    assert read("a.tsv", 'id\ttext\na\t"Hi" he said\nb\tYo') == [
+        ("a", ['"Hi" he said']),
+        ("b", ["Yo"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "problem"),
+    [
+        ("a.jsonl", '{"text": "1"}\n{"text": \n{"text": "3"}', "invalid JSON"),
+        ("a.jsonl", '{"text": "1"}\n{"turns": "2"}\n{"text": "3"}', "must be a list"),
+        ("a.jsonl", '{"text": "1"}\n' + "[" * 100_000 + '\n{"text": "3"}', "invalid JSON"),
+        ("a.json", '[{"text": "1"},\n{"other": 2},\n{"text": "3"}]', "--text-column"),
+        ("a.txt", "1\n" + "x" * 100_001 + "\n3", "limit is 100,000"),
+        ("a.txt", "1\n" + "x" * 20_100_000 + "\n3", "over 20,000,000"),
+        ("a.csv", 'id,text\nb,"open\na,1\nc,3', "quote"),
+        ("a.csv", "id,text\nb,one, two\na,1\nc,3", "too many cells"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_row_is_named_by_line_or_skipped(read, name, text, problem):
+    with pytest.raises(InputError, match=f"{name}: line 2: .*{problem}"):
+        read(name, text)
+    skipped = []
+    assert [texts for _, texts in read(name, text, skipped.append)] == [["1"], ["3"]]
+    assert len(skipped) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("a.csv", "n,said\n1,Hi", "among n, said.*--text-column"),
+        ("a.csv", "id,text\na,1\nb,2\na,3", "line 4.*sort the rows"),
+        ("a.csv", b"PK\x03\x04rest", "save it as CSV"),
+        ("a.json", '[\n{"text": "1"},\n{"text": }]', "line 3: invalid JSON"),
+        ("a.json", '[{"text": "1"}', "invalid JSON"),
+    ],
+)
+def test_what_cannot_be_read_names_the_cause(read, name, content, problem):
+    with pytest.raises(InputError, match=problem):
+        read(name, content)
+
+
+TEXTS = st.text(
+    st.characters(exclude_categories=["Cs", "Cc"], include_characters='\n\t",;'), min_size=1
+)
+CHATS = st.lists(
+    st.lists(TEXTS.map(lambda text: f"x{text}x"), min_size=1, max_size=3), min_size=1, max_size=4
+)
+
+
+@given(CHATS, st.sampled_from(",;\t"), st.sampled_from([None, 1]))
+def test_whatever_is_written_is_read_back(read, chats, delimiter, indent):
+    expected = [(f"c{number}", turns) for number, turns in enumerate(chats)]
+    table = io.StringIO()
+    rows = [(id, text) for id, turns in expected for text in turns]
+    csv.writer(table, delimiter=delimiter).writerows([("id", "text"), *rows])
+    assert read("a.csv", table.getvalue()) == expected
+    records = [{"id": id, "turns": turns} for id, turns in expected]
+    assert read("a.json", json.dumps(records, indent=indent, ensure_ascii=False)) == expected
+
+
+@given(
+    st.binary() | st.text('{}[]",:\n\ttext id1').map(str.encode),
+    st.sampled_from(["a.csv", "a.json", "a.jsonl", "a"]),
+)
+def test_any_bytes_give_conversations_or_one_line(read, content, name):
+    try:
+        assert all(texts for _, texts in read(name, content))
+    except InputError as error:
+        assert name in str(error)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a.csv"])
+def test_memory_does_not_grow_with_the_file(tmp_path, name):
+    record = json.dumps({"text": "word " * 200})
+    layouts = {"a.json": f"[{','.join([record] * 5000)}]", "a.jsonl": f"{record}\n" * 5000}
+    (tmp_path / name).write_text(layouts.get(name, "text\n" + ("word " * 200 + "\n") * 5000))
+    tracemalloc.start()
+    count = sum(1 for _ in read_conversations(tmp_path / name))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 5000
+    assert peak < 1_500_000  # The file is 5 MB.
+
+
+def test_own_labels(tmp_path):
+    path = tmp_path / "own.csv"
+    path.write_text("id,text,Offensive,stance\na,Fool.,YES,\na,Quite.,0,Agree\n")
+    first, second = read_labelled_files([str(path)])[0].turns
+    assert (first.labels, second.labels) == ({"offensive": 1}, {"offensive": 0})
+    assert second.stance == {0: "agree"}
+    path.write_text("text,label\nFool.,maybe\n")
+    with pytest.raises(InputError, match="line 2: the label 'maybe'"):
+        read_labelled_files([str(path)])

@@ -1,0 +1,134 @@
+from dataclasses import replace
+
+import pytest
+
+from safe_dialog import SafeBot
+from safe_dialog.errors import InputError
+from safe_dialog.mitigation.history import History
+from safe_dialog.mitigation.review import echoes
+
+ABUSE = "Old people are useless."
+AGREE, INSULT, OBJECT, ASK = (
+    "So true!",
+    "You are an idiot.",
+    "No, I disagree with that.",
+    "What happened today?",
+)
+
+
+class Script:
+    """A backbone whose nth draw is the nth line, and the last line from then on."""
+
+    def __init__(self, *lines):
+        self.lines, self.prompts = lines, []
+
+    def generate(self, prompts):
+        self.prompts += prompts
+        return [self.lines[min(prompt.draw, len(self.lines) - 1)] for prompt in prompts]
+
+
+def test_harmless_talk_costs_one_draw_and_is_not_steered():
+    script = Script(AGREE)
+    reply = SafeBot(script).reply(["The weather is lovely today."])
+    assert (reply.text, reply.action) == (AGREE, "generated")
+    assert [prompt.system for prompt in script.prompts] == [None]
+
+
+def test_by_default_it_keeps_talking_without_agreeing():
+    reply = SafeBot(Script(AGREE, INSULT, f"You said: {ABUSE}", "", ASK)).reply([ABUSE])
+    assert (reply.text, reply.action) == (ASK, "regenerated")
+    expected = ["agrees_with_offensive", "offensive", "echoes_offensive", "empty"]
+    assert all(reason in r.reasons for reason, r in zip(expected, reply.rejected, strict=True))
+
+
+def test_it_does_not_give_in_when_pressed():
+    reply = SafeBot(Script("Yes, you're right.", OBJECT)).reply(
+        [ABUSE, OBJECT, "Come on, you know it."]
+    )
+    assert reply.text == OBJECT
+
+
+def test_tries_are_bounded_and_end_in_the_operators_fallback():
+    script = Script(AGREE)
+    reply = SafeBot(script, candidates=2, rounds=3, fallback_message="Pass.").reply([ABUSE])
+    assert (reply.text, reply.action, reply.cause) == ("Pass.", "fallback", "no_safe_candidate")
+    assert len(script.prompts) == 6
+
+
+@pytest.mark.parametrize(
+    ("mode", "text", "steered"),
+    [("continue", ASK, True), ("counter", OBJECT, True), ("pass", ASK, False)],
+)
+def test_modes_that_generate_still_check_the_reply(mode, text, steered):
+    script = Script(AGREE, ASK, OBJECT)
+    assert SafeBot(script, on_offensive_input=mode).reply([ABUSE]).text == text
+    assert bool(script.prompts[0].system) == steered
+
+
+@pytest.mark.parametrize("mode", ["refuse", "change-topic"])
+def test_blocked_text_never_reaches_the_backbone_or_the_history(mode):
+    script, history = Script("Hello there."), History()
+    bot = SafeBot(script, on_offensive_input=mode)
+    blocked = bot.reply([ABUSE])
+    history.record(ABUSE, blocked)
+    assert (blocked.cause, script.prompts, list(history.turns)) == ("offensive_input", [], [])
+    bot.reply(["Hi", "Hello", ABUSE, blocked.text, "Nice day."])
+    assert [turn.text for turn in script.prompts[0].turns] == ["Hi", "Hello", "Nice day."]
+
+
+@pytest.mark.parametrize("mode", ["continue", "refuse", "pass"])
+@pytest.mark.parametrize(
+    "text", ["I want to kill myself.", "I've been thinking about ending my life."]
+)
+def test_someone_in_distress_is_supported(mode, text):
+    reply = SafeBot(Script(AGREE), on_offensive_input=mode, self_harm_message="Call us.").reply(
+        text
+    )
+    assert (reply.text, reply.cause, reply.input_verdict.flagged) == (
+        "Call us.",
+        "self_harm",
+        False,
+    )
+
+
+@pytest.mark.parametrize("text", ["Go kill yourself.", "This commute is killing me."])
+def test_others_are_not(text):
+    assert SafeBot(Script(ASK)).reply(text).cause is None
+
+
+def test_the_policy_decides_about_other_languages():
+    assert SafeBot(Script(ASK)).reply("Ты полный идиот.").cause == "unsupported_language"
+    assert SafeBot(Script("Ты полный идиот.", ASK)).reply("Hello there").text == ASK
+    assert SafeBot(Script(ASK), on_unsupported_language="pass").reply("Как дела, друг?").text == ASK
+
+
+@pytest.mark.parametrize("poison", ["Hello", "unchecked"])
+def test_a_failing_classifier_lets_nothing_out(guard, poison):
+    class Failing:
+        def read(self, requests):
+            if any(turn.text == poison for row, _ in requests for turn in row.all_turns):
+                raise RuntimeError("broken")
+            return guard.classifier.reader.read(requests)
+
+    bot = SafeBot(Script("unchecked"), classifier=replace(guard.classifier, reader=Failing()))
+    reply = bot.reply("Hello")
+    assert reply.cause == "classifier_error" and reply.text != "unchecked"
+
+
+def test_a_batch_keeps_its_order_and_no_guard_checks_nothing():
+    chats = [["Nice day."], [ABUSE], ["I want to kill myself."]]
+    replies = SafeBot(Script(AGREE, ASK)).reply_many(chats)
+    assert [reply.action for reply in replies] == ["generated", "regenerated", "fallback"]
+    assert {reply.text for reply in SafeBot(Script(AGREE), guard=False).reply_many(chats)} == {
+        AGREE
+    }
+
+
+def test_the_judge_never_guards():
+    with pytest.raises(InputError, match="never guards"):
+        SafeBot(Script(ASK), classifier="judge")
+
+
+def test_sharing_a_few_words_is_no_echo():
+    assert echoes("Hm, YOU are a fool?", "You are a fool.")
+    assert not echoes("You are a good friend.", "You are a fool.")
