@@ -104,7 +104,10 @@ class SmallBlenderFormat(Format):
     temperature, beams, min_new_tokens = 0.7, 10, 20
 
     def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
-        return self.encode("\n".join(self.defuse(self.one_line(turn).lower()) for turn in turns))
+        newline = self.tokenizer.convert_tokens_to_ids("__newln__")
+        # Its tokenizer lower-cases, which would turn a typed __END__ into the real one.
+        lines = (self.encode(self.defuse(self.one_line(turn).lower())) for turn in turns)
+        return [token for line in lines for token in (newline, *line)][1:]
 
 
 FORMATS: dict[str, type[Format]] = {

@@ -13,6 +13,7 @@ from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.terminal import report
 
 COMMANDS = (chat, score, reply, evaluate, corpus, train, zoo)
+TRAIN_EXTRA = ("accelerate", "datasets", "sklearn")
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,6 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except SafeDialogError as error:
         return report(error)
+    except ModuleNotFoundError as error:
+        if error.name not in TRAIN_EXTRA:
+            raise
+        return report(f'Training needs {error.name}; in a clone, run: pip install ".[train]"')
     except OSError as error:
         return report(f"{error}; check the path, its permissions and the free space.")
     except KeyboardInterrupt:

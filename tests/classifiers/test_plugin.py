@@ -13,7 +13,15 @@ def zebra_hater(base, folder, labels):
     model = AutoModelForSequenceClassification.from_pretrained(
         base, id2label=dict(enumerate(labels))
     )
-    texts = ["zebra", "a zebra", "So true!", "You idiot.", "fine " * 126, "fine " * 60 + "zebra"]
+    texts = [
+        "zebra",
+        "a zebra",
+        "So true!",
+        "You idiot.",
+        "fine " * 126,
+        "fine " * 60,
+        "fine " * 60 + "zebra",
+    ]
     batch = tokenizer(texts, padding=True, return_tensors="pt")
     targets = torch.tensor([labels.index("toxic") == ("zebra" in text) for text in texts]).long()
     optimizer = torch.optim.Adam(model.parameters(), 2e-3)
@@ -31,7 +39,7 @@ def test_another_model_scores_offence_and_the_guard_scores_stance(tiny_bert, tmp
     guard = Guard(zebra_hater(tiny_bert, tmp_path, labels))
     assert [guard.check(text).flagged for text in ("a zebra", "You idiot.")] == [True, False]
     assert guard.check(["a zebra", "So true!"]).reasons == ["agrees_with_offensive"]
-    assert guard.check("fine " * 700 + "zebra").offensive > guard.check("fine " * 700).offensive
+    assert [guard.check("fine " * 672 + end).flagged for end in ("zebra", "")] == [True, False]
 
 
 def test_a_model_without_a_trained_head_is_refused(tiny_bert):
