@@ -28,7 +28,7 @@ class Encoding(NamedTuple):
     tokens: NDArray[np.float32]
 
 
-def _session(path: Path) -> onnxruntime.InferenceSession:
+def session(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Passages run side by side instead.
     options.log_severity_level = 3
@@ -37,7 +37,7 @@ def _session(path: Path) -> onnxruntime.InferenceSession:
 
 class OnnxEngine:
     def __init__(self, folder: Path) -> None:
-        self._encoder, self._pair_head = _session(folder / ENCODER), _session(folder / PAIR_HEAD)
+        self._encoder, self._pair_head = session(folder / ENCODER), session(folder / PAIR_HEAD)
         self._encode = lru_cache(maxsize=REMEMBERED_PASSAGES)(self._encode_passage)
 
     def run(self, graph: Graph) -> tuple[Logits, Logits]:

@@ -138,6 +138,24 @@ def test_packed_passages_do_not_see_each_other(config):
         torch.testing.assert_close(together[row][mask[row]], alone, atol=1e-4, rtol=0)
 
 
+def test_the_int8_stem_stands_in_for_the_frozen_layers(config):
+    network = build_network(replace(config, lora_layers=1), heads=3).eval()
+    passages = [[101, *range(2000, 2000 + length), 102] for length in (3, 90, 1, 40, 70, 12)]
+    exact, mask = network.encode(passages)
+    network.prepare_to_train(lora_layers=1)
+    quick = network.encode(passages)[0]
+    assert not quick.equal(exact) and len(network.encoder.encoder.layer) == 2
+    torch.testing.assert_close(quick[mask], exact[mask], atol=0.1, rtol=0)
+
+
+def test_the_last_stage_goes_on_from_the_first(config, tmp_path):
+    first = {"epochs": config.epochs, "learning_rate": 3e-3, "head_learning_rate": 1e-3}
+    idle = replace(config, architecture="nbow", epochs=1, head_learning_rate=1e-9)
+    train_classifier(replace(idle, first_stage=first), tmp_path / "model")
+    verdicts = Guard(tmp_path / "model").check_replies(["red warm zebra"], ["yes", "no", "hm"])
+    assert [verdict.stance[0].label for verdict in verdicts] == ["agree", "disagree", "neutral"]
+
+
 def test_class_balanced_focal_loss_follows_the_formula():
     counts = torch.tensor([9000.0, 900.0, 100.0])
     loss = class_balanced_focal(torch.tensor([[2.0, -1.0, 0.0]] * 2), torch.tensor([0, 2]), counts)

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ class ClassifierConfig:
     choose_epoch: bool = True
     init: str | None = None
     seed: int = 0
+    # If not empty, a stage that runs first, with these settings in place of the ones above.
+    first_stage: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_choice("--architecture", self.architecture, ARCHITECTURES)
@@ -43,6 +45,15 @@ class ClassifierConfig:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0.")
         if self.lora_layers < 0 or (self.lora_layers and self.architecture != "attention"):
             raise InputError("--lora-layers takes a count, with --architecture attention only.")
+
+    def stages(self) -> list["ClassifierConfig"]:
+        """Weights given by `init` stand in for a first stage."""
+        if not self.first_stage or self.init:
+            return [self]
+        return [replace(self, **self.first_stage, first_stage={}), self]
+
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(name for stage in self.stages() for name in stage.corpora))
 
     @classmethod
     def from_options(cls, recipe: str | None, options: Mapping[str, Any]) -> "ClassifierConfig":

@@ -30,9 +30,10 @@ class Mixture:
 
     @classmethod
     def load(cls, config: ClassifierConfig) -> "Mixture":
-        for name in config.corpora:
+        sources = config.sources()
+        for name in sources:
             require_choice("--corpora", name, [*(n for n in READERS if n not in PROBES), PHRASES])
-        names = [name for name in config.corpora if name != PHRASES]
+        names = [name for name in sources if name != PHRASES]
         train = {name: list(_in_pieces(load_corpus(name, "train"))) for name in names}
         dev = {name: load_corpus(name, "dev") for name in names}
         if config.data:
@@ -42,7 +43,7 @@ class Mixture:
         if not train:
             raise InputError("There is nothing to train on; give --data FILE or --corpora NAME.")
         unseen = [*dev.values(), *(load_corpus(name, "test") for name in names)]
-        if PHRASES in config.corpora:
+        if PHRASES in sources:
             unseen += [load_corpus(name, split) for name in PROBES for split in ("dev", "test")]
         held_out = {_key(turn.text) for rows in unseen for row in rows for turn in row.all_turns}
         mixture = cls(config, {}, dev, held_out)
@@ -73,7 +74,8 @@ class Mixture:
         rng = Random(f"{self.config.seed}/{number}")
         rows = self._phrases(rng)
         for name, pool in self.train.items():
-            rows += _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
+            if name == "own" or name in self.config.corpora:
+                rows += _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
         rng.shuffle(rows)
         return rows
 

@@ -1,7 +1,7 @@
 """Train a classifier from start to finish: data, training, export, calibration, card."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from accelerate.utils import set_seed
@@ -44,16 +44,13 @@ def train_classifier(
         raise InputError("--work can't be inside --out, which is replaced whole; move it.")
     set_seed(config.seed)
     mixture = Mixture.load(config)
-    builder = _batch_builder(mixture)
+    stages = [replace(mixture, config=stage) for stage in config.stages()]
+    builder = _batch_builder(stages)
     network = build_network(config, len(builder.heads))
     _claim(work, config)
-    if (work / WEIGHTS).exists():
-        load_trained(network, work / WEIGHTS)
-    else:
-        _start_from(config.init, network)
-        Trainer(network, mixture, builder, work).fit()
-        with atomic_path(work / WEIGHTS) as scratch:
-            save_trained(network, scratch)
+    _start_from(config.init, network)
+    for stage in stages:
+        _fit(network, stage, builder, work if stage is stages[-1] else work / "first-stage")
 
     from safe_dialog.classifiers.training.calibrate import calibrate
     from safe_dialog.classifiers.training.export import write_weights
@@ -72,13 +69,22 @@ def train_classifier(
     return manifest
 
 
-def _batch_builder(mixture: Mixture) -> BatchBuilder:
-    config = mixture.config
+def _fit(network: Network, stage: Mixture, builder: BatchBuilder, work: Path) -> None:
+    if (work / WEIGHTS).exists():
+        load_trained(network, work / WEIGHTS)
+        return
+    Trainer(network, stage, replace(builder, config=stage.config), work).fit()
+    with atomic_path(work / WEIGHTS) as scratch:
+        save_trained(network, scratch)
+
+
+def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
+    mixture, config = stages[0], stages[0].config
     with loading(config.base):
         tokenizer = AutoTokenizer.from_pretrained(config.base, revision=config.revision)
     vocabulary = (piece.lstrip("Ġ▁") for piece in tokenizer.get_vocab())
     lexicon = Lexicon.build(map(clean, mixture.texts()), vocabulary)
-    turns = [turn for row in mixture.epoch(0) for turn in row.all_turns]
+    turns = [turn for stage in stages for row in stage.epoch(0) for turn in row.all_turns]
     if not config.counterfactuals and not any(turn.stance for turn in turns):
         raise InputError(
             "No training row has a stance label; add --corpora toxichat or --counterfactuals."
@@ -131,7 +137,7 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
         revision=config.revision,
         heads=heads,
         lora_layers=config.lora_layers,
-        corpora=[known[source] for source in dict.fromkeys([*config.corpora, *mixture.train])],
+        corpora=[known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])],
         command=command,
         settings=asdict(config),
     )

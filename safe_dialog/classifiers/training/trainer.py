@@ -50,6 +50,7 @@ class Trainer:
 
         self.accelerator = Accelerator()
         network.to(self.accelerator.device)
+        network.prepare_to_train(config.lora_layers)
         optimizer = torch.optim.AdamW(self._parameter_groups(network), fused=True)
         steps = len(self.batches)
         self.schedule = get_linear_schedule_with_warmup(optimizer, min(100, steps // 10), steps)

@@ -4,6 +4,7 @@ Encoding turns apart means that a turn is encoded once however many replies foll
 verdict can't depend on later turns or on the rest of a batch.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from safe_dialog.classifiers.graph import PAIR_OUTPUTS
 from safe_dialog.classifiers.training.networks.base import GraphTensors, Network
+from safe_dialog.classifiers.training.networks.stem import FrozenStem
 
 TOKEN_WIDTH = 96
 TURN_WIDTH = 256
@@ -90,6 +92,13 @@ class AttentionNetwork(Network):
         super().__init__(encoder, heads)
         self.turn_head = TurnHead(encoder.config.hidden_size, heads)
         self.pair_head = PairHead()
+        self.stem: FrozenStem | None = None
+
+    def prepare_to_train(self, lora_layers: int) -> None:
+        config = self.encoder.config
+        frozen = config.num_hidden_layers - lora_layers if lora_layers else 0
+        if frozen > 0 and config.model_type in FIRST_POSITION and self.device.type == "cpu":
+            self.stem = self.stem or FrozenStem(self.encoder, frozen)
 
     def forward(self, graph: GraphTensors) -> tuple[Tensor, Tensor]:
         states, mask = self.encode(graph.passages)
@@ -126,11 +135,12 @@ class AttentionNetwork(Network):
             return flat.index_put((slots[mask],), values[mask]).view(shape)
 
         owner = packed(owners)
-        states = self.encoder(
-            input_ids=packed(ids),
-            position_ids=packed(offsets) + first,
-            attention_mask=(owner[:, None, :, None] != owner[:, None, None, :]) * HIDDEN,
-        )[0]
+        with self.stem.skipped(passages, slots[mask]) if self.stem else nullcontext():
+            states = self.encoder(
+                input_ids=packed(ids),
+                position_ids=packed(offsets) + first,
+                attention_mask=(owner[:, None, :, None] != owner[:, None, None, :]) * HIDDEN,
+            )[0]
         return states.flatten(0, 1).index_select(0, slots.flatten()).view(*ids.shape, -1), mask
 
 

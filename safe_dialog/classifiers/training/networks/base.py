@@ -39,6 +39,9 @@ class Network(nn.Module):
         super().__init__()
         self.encoder = encoder
 
+    def prepare_to_train(self, lora_layers: int) -> None:
+        """Called on the training device, for set-up that scoring shouldn't pay for."""
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         # Dropout inside the encoder costs a third of the speed on a CPU.
