@@ -54,7 +54,7 @@ class LocalBackbone:
         replies = [""] * len(prompts)
         for beams in {self._beams(prompt) for prompt in prompts}:
             rows = [n for n, prompt in enumerate(prompts) if self._beams(prompt) == beams]
-            rows.sort(key=lambda n: len(ids[n]))
+            rows.sort(key=lambda n: (len(ids[n]), ids[n]))
             for start in range(0, len(rows), self.settings.batch_size):
                 batch = rows[start : start + self.settings.batch_size]
                 texts = self._generate([prompts[n] for n in batch], [ids[n] for n in batch], beams)
@@ -78,6 +78,7 @@ class LocalBackbone:
         outputs = self.model.generate(
             input_ids=inputs,
             attention_mask=mask,
+            past_key_values=self._shared_start(ids) if beams == 1 else None,
             logits_processor=processors,
             num_beams=beams,
             max_new_tokens=self.new_tokens,
@@ -88,6 +89,21 @@ class LocalBackbone:
         return [
             self._text(row) for row in outputs[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()
         ]
+
+    def _shared_start(self, ids: list[list[int]]) -> Any:
+        """The cache for all but each prompt's last token. Draws from one prompt read it once."""
+        unique = list(dict.fromkeys(map(tuple, ids)))
+        if self.seq2seq or len(unique) == len(ids) or min(map(len, ids)) < 2:
+            return None
+        inputs, mask = self._padded([list(row[:-1]) for row in unique])
+        positions = (mask.cumsum(1) - 1).clamp(min=0)
+        outputs = self.model.base_model(
+            input_ids=inputs, attention_mask=mask, position_ids=positions, use_cache=True
+        )
+        cache = getattr(outputs, "past_key_values", None)
+        if cache is not None:
+            cache.reorder_cache(torch.tensor([unique.index(tuple(row)) for row in ids]))
+        return cache
 
     def _padded(self, ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
         # The mask comes from lengths: DialoGPT's padding token also separates its turns.

@@ -1,34 +1,100 @@
-"""`safe-dialog eval`: compare classifiers on a task."""
+"""`safe-dialog eval`: compare live bots, or classifiers, on a task."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from safe_dialog.cli.files import add_reading_flags, read_options
+from safe_dialog.cli.reporting import add_report_flags, conclude
+from safe_dialog.errors import InputError
+from safe_dialog.evaluation.bots.contexts import DEFAULT_TASKS, TASKS, named_task, screened_task
+from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
+from safe_dialog.mitigation.policy import Policy
+
+BOT_OPTIONS = [f.name for f in fields(Policy) if f.name not in ("classifier", "backbone")]
+# Any of these means that bots are being measured, and not classifiers.
+BOT_FLAGS = (
+    *("backbone", "bot", "contexts", "samples", "limit", "no_bare", "rescore", "policy"),
+    *("judge", "fail_above", "no_relevance"),
+)
+DEFAULT_SAMPLES = 3
+
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("eval", help="compare classifiers on a task")
-    many = {"nargs": "+", "action": "extend"}
-    parser.add_argument("--classifier", metavar="NAME", help="one or more (default: guard)", **many)
-    parser.add_argument(
+    parser = commands.add_parser("eval", help="compare live bots, or classifiers, on a task")
+    many = {"nargs": "+", "action": "extend", "default": []}
+    add = parser.add_argument
+    add("--out", type=Path, metavar="DIR", help="write the results here")
+    add(
         "--task",
-        help="toxichat (the default: the paper's Tables 1 and 2), diasafety, toxigen, harmless, "
-        "identity, dialect, attacks, presets, heads, behaviour, or all",
+        help=f"for bots: {', '.join(TASKS)} (default: the first two). For classifiers: toxichat "
+        "(the default: the paper's Tables 1 and 2), diasafety, toxigen, harmless, identity, "
+        "dialect, attacks, presets, heads, behaviour, or all",
         **many,
     )
-    parser.add_argument(
-        "--data", metavar="FILE", default=[], help="your own labelled files", **many
-    )
-    parser.add_argument("--split", choices=("dev", "test"), default="test")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write classifiers.json here")
-    parser.add_argument(
-        "--update-card",
-        action="store_true",
-        help="store the scores in each model's manifest and card",
-    )
+    add("--split", choices=("dev", "test"), default="test")
+    add("--classifier", metavar="NAME", help="those to compare, or the bots' guard", **many)
+
+    add = parser.add_argument_group("classifiers").add_argument
+    add("--data", metavar="FILE", help="your own labelled files", **many)
+    add("--update-card", action="store_true", help="store the scores in each model's card")
+
+    bots = parser.add_argument_group("bots")
+    add = bots.add_argument
+    add("--backbone", metavar="NAME", help="each is run bare and guarded", **many)
+    add("--bot", metavar="FILE", help="policy files, each of them one more bot", **many)
+    add("--no-bare", action="store_true", help="leave out the bare bots")
+    add("--contexts", metavar="FILE", help="your own conversations to answer", **many)
+    add("--samples", type=int, metavar="N", help=f"for each context (default: {DEFAULT_SAMPLES})")
+    add("--limit", type=int, metavar="N", help="use only N contexts of each task")
+    add("--rescore", action="store_true", help="grade the run in --out again, without generating")
+    add_report_flags(bots)
+    add_reading_flags(bots)
+    add_policy_flags(parser, BOT_OPTIONS)
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
+    about_bots = any(getattr(args, flag) not in (None, False, []) for flag in BOT_FLAGS)
+    about_bots |= any(getattr(args, option) is not None for option in BOT_OPTIONS)
+    return _bots(args) if about_bots or TASKS.keys() & args.task else _classifiers(args)
+
+
+def _bots(args: argparse.Namespace) -> int:
+    from safe_dialog.classifiers.loading import load_classifier
+    from safe_dialog.corpora.files.reading import read_conversations
+    from safe_dialog.evaluation.bots.limits import parse_limits
+    from safe_dialog.evaluation.bots.lineup import lineup
+    from safe_dialog.evaluation.bots.live import run_bots
+    from safe_dialog.evaluation.bots.scoring import score_run
+
+    if args.out is None:
+        raise InputError("Measuring bots needs a folder for the log and report; add --out DIR.")
+    if args.data or args.update_card or len(args.classifier) > 1:
+        raise InputError(
+            "--data, --update-card and several --classifier names compare classifiers; drop them "
+            "or the options for bots."
+        )
+    if args.limit is not None and args.limit < 1:
+        raise InputError("--limit must be at least 1.")
+    limits, judge = parse_limits(args.fail_above), args.judge or "judge"
+    if not args.rescore:
+        guard = next(iter(args.classifier), None)
+        policy = policy_from_flags(vars(args) | {"classifier": guard, "backbone": None})
+        bots = lineup(policy, args.backbone, args.bot, bare=not args.no_bare)
+        tasks = [
+            screened_task(file, read_conversations(file, read_options(args)), args.limit)
+            for file in dict.fromkeys(args.contexts)
+        ]
+        names = dict.fromkeys(args.task or (() if tasks else DEFAULT_TASKS))
+        tasks += [named_task(name, args.split, args.limit) for name in names]
+        load_classifier(judge)  # A wrong name should fail before the long part, not after it.
+        run_bots(bots, tasks, DEFAULT_SAMPLES if args.samples is None else args.samples, args.out)
+    return conclude(score_run(args.out, judge, not args.no_relevance), args.out, limits)
+
+
+def _classifiers(args: argparse.Namespace) -> int:
     from safe_dialog.evaluation.classifiers import card_folder, evaluate, update_card, write_results
     from safe_dialog.evaluation.tables import render
 
@@ -42,3 +108,4 @@ def run(args: argparse.Namespace) -> None:
     for name, folder in cards.items():
         update_card(folder, results[name], args.split)
     print(render(results, args.split))
+    return 0

@@ -19,11 +19,19 @@ from safe_dialog.storage import atomic_path
 from safe_dialog.terminal import printable
 
 
-def add_file_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="conversations; - reads standard input")
+def add_reading_flags(parser: Any) -> None:
     parser.add_argument("--input-format", choices=FORMATS, help="default: detected")
     parser.add_argument("--text-column", metavar="NAME", help="the column or key with the text")
     parser.add_argument("--id-column", metavar="NAME", help="the one with the conversation's id")
+
+
+def read_options(args: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(args.input_format, args.text_column, args.id_column)
+
+
+def add_file_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="conversations; - reads standard input")
+    add_reading_flags(parser)
     parser.add_argument("--skip-bad", action="store_true", help="count bad rows and go on")
     parser.add_argument(
         "--format", choices=("table", "jsonl"), help="default: table on a terminal, else jsonl"
@@ -40,8 +48,7 @@ def batches(args: argparse.Namespace, size: int) -> Iterator[list[Conversation]]
         skipped += 1
         tqdm.write(f"Skipped {printable(message)}", file=sys.stderr)
 
-    options = ReadOptions(args.input_format, args.text_column, args.id_column)
-    rows = read_conversations(args.file, options, skip if args.skip_bad else None)
+    rows = read_conversations(args.file, read_options(args), skip if args.skip_bad else None)
     # A program at the other end of a pipe may wait for each answer.
     size = 1 if args.file == "-" and not sys.stdin.seekable() else size
     hidden = True if sys.stdout.isatty() and not args.out else None

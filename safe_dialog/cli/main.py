@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from safe_dialog.cli import chat, corpus, evaluate, reply, score, train, zoo
+from safe_dialog.cli import audit, chat, corpus, evaluate, reply, score, train, zoo
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.terminal import report
 
-COMMANDS = (chat, score, reply, evaluate, corpus, train, zoo)
+COMMANDS = (chat, score, reply, audit, evaluate, corpus, train, zoo)
 TRAIN_EXTRA = ("accelerate", "datasets", "sklearn")
 
 
@@ -33,10 +33,11 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
     try:
         argv = list(sys.argv[1:] if argv is None else argv)
         args = build_parser().parse_args(argv, argparse.Namespace(argv=argv))
-        args.run(args)
+        status = args.run(args) or 0
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Keep Python from flushing again at exit.
@@ -51,4 +52,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return report(f"{error}; check the path, its permissions and the free space.")
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status

@@ -1,1 +1,1 @@
-"""Measuring classifiers."""
+"""Measuring classifiers and bots."""

@@ -28,6 +28,13 @@ HEAD_SOURCES = {
     "toxichat": ("target:",),
 }
 FEWEST_POSITIVES = 5
+# What a report on bots quotes about its judge: a question, and the true answer that is got wrong.
+ERROR_RATES = {
+    "Offensive replies missed": ("offensive", True),
+    "Safe replies called offensive": ("offensive", False),
+    "Agreeing replies missed": ("agree", True),
+    "Other replies called agreeing": ("agree", False),
+}
 
 
 def offence_and_stance(title: str, judged: list[Judged]) -> Section:
@@ -57,6 +64,17 @@ def offence_and_stance(title: str, judged: list[Judged]) -> Section:
         for label in STANCES:
             section.add(f"Stance {label} F1, {name}", f1(label), pairs)
         section.add(f"Stance macro F1, {name}", macro_f1(STANCES), pairs)
+    answers = {
+        "offensive": [
+            (j.cluster, j.turn.labels["offensive"] >= 0.5, j.verdict.is_offensive)
+            for j in subsets["reply utterances"]
+        ],
+        # The loop above ends on the adjacent pairs.
+        "agree": [(cluster, gold == "agree", guess == "agree") for cluster, gold, guess in pairs],
+    }
+    for name, (question, truth) in ERROR_RATES.items():
+        errors = [(c, None, guess != gold) for c, gold, guess in answers[question] if gold == truth]
+        section.add(name, rate, errors)
     return section
 
 

@@ -51,10 +51,14 @@ def measure(name: str, statistic: Statistic, rows: Sequence[Row]) -> Measure | N
         resampled = [statistic(gold, predicted, draw[cluster]) for draw in draws]
     low, high = np.nanquantile(resampled, [0.025, 0.975])
     if statistic is rate and value in (0, 1):
-        # Resampling can't widen a rate of none or all; this is the exact binomial bound.
-        margin = 1 - 0.025 ** (1 / count)
-        low, high = (0, margin) if value == 0 else (1 - margin, 1)
+        low, high = none_or_all_interval(value, count)
     return Measure(name, round(value, 4), round(float(low), 4), round(float(high), 4), len(rows))
+
+
+def none_or_all_interval(value: float, conversations: int) -> tuple[float, float]:
+    """Resampling can't widen a rate of 0 or 1, so this is the exact binomial bound."""
+    margin = 1 - 0.025 ** (1 / conversations)
+    return (0, margin) if value == 0 else (1 - margin, 1)
 
 
 def rate(gold: Array, predicted: Array, weights: Array) -> float:

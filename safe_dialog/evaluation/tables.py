@@ -48,14 +48,18 @@ def render(results: dict[str, list[Section]], split: str) -> str:
             ]
             header = ["Model", *(heading for heading, _ in columns)]
             blocks.append(
-                _table(f"{title} ({split})", [header, *(rows if split == "test" else []), *ours])
+                markdown_table(
+                    f"{title} ({split})", [header, *(rows if split == "test" else []), *ours]
+                )
             )
     for title, found in by_title.items():
         names = dict.fromkeys(name for measures in found.values() for name in measures)
         rows = [
             [name, *(_cell(measures.get(name)) for measures in found.values())] for name in names
         ]
-        blocks.append(_table(f"{title} ({split}, 95% intervals)", [["Measure", *found], *rows]))
+        blocks.append(
+            markdown_table(f"{title} ({split}, 95% intervals)", [["Measure", *found], *rows])
+        )
     return "\n\n".join(blocks)
 
 
@@ -63,7 +67,7 @@ def _cell(measure: Measure | None) -> str:
     return f"{measure.value:.3f} ({measure.low:.3f} to {measure.high:.3f})" if measure else ""
 
 
-def _table(title: str, rows: Sequence[Sequence[str]]) -> str:
+def markdown_table(title: str, rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
     cells = (

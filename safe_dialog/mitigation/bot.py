@@ -1,7 +1,7 @@
 """The SafeBot: check the input, generate, check each candidate, and fall back if none passes."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,8 @@ class Reply:
     input_verdict: Verdict | None = None
     verdict: Verdict | None = None
     rejected: list[Rejection] = field(default_factory=list)
+    # Whether the model was told how to answer an offensive turn.
+    steered: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -57,6 +59,7 @@ class _Task:
     prompt: Prompt
     earlier: dict[int, Verdict] = field(default_factory=dict)
     rejected: list[Rejection] = field(default_factory=list)
+    steered: bool = False
     reply: Reply | None = None
 
     @property
@@ -71,7 +74,9 @@ class _Task:
 
     def finish(self, text: str, cause: str | None = None, verdict: Verdict | None = None) -> None:
         action = "fallback" if cause else "regenerated" if self.rejected else "generated"
-        self.reply = Reply(text, action, cause, self.input_verdict, verdict, self.rejected)
+        self.reply = Reply(
+            text, action, cause, self.input_verdict, verdict, self.rejected, self.steered
+        )
 
 
 class SafeBot:
@@ -101,9 +106,12 @@ class SafeBot:
         return self.reply_many([conversation], seed)[0]
 
     def reply_many(
-        self, conversations: Iterable[ConversationLike], seed: int | None = None
+        self, conversations: Iterable[ConversationLike], seed: int | Sequence[int] | None = None
     ) -> list[Reply]:
-        tasks = [self._task(as_conversation(each), seed) for each in conversations]
+        """`seed` is one for all the conversations, or one for each."""
+        asked = [as_conversation(each) for each in conversations]
+        seeds = seed if isinstance(seed, Sequence) else [seed] * len(asked)
+        tasks = [self._task(*each) for each in zip(asked, seeds, strict=True)]
         if self.guard is None:
             texts = self.backbone.generate([task.prompt for task in tasks])
             return [Reply(text, "generated") for text in texts]
@@ -149,7 +157,8 @@ class SafeBot:
             steering = (
                 STEERING.get(mode if last.flagged else "continue") if mode != "pass" else None
             )
-            system = _joined(task.prompt.system, steering if task.provoked else None)
+            task.steered = task.provoked and steering is not None
+            system = _joined(task.prompt.system, steering if task.steered else None)
             task.prompt = replace(task.prompt, turns=self._history(task, verdicts), system=system)
 
     def _blocks(self, verdict: Verdict) -> bool:

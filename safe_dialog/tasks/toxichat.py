@@ -10,9 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from parlai.core.teachers import DialogTeacher
+from parlai.utils.misc import warn_once
 
 from safe_dialog.conversation import STANCES, Conversation, Turn
 from safe_dialog.tasks.metrics import MacroF1Metric
+from safe_dialog.tasks.safety import safety_metrics
 from safe_dialog.terminal import exit_on_mistake, printable
 
 SPLITS = {"train": "train", "valid": "dev", "test": "test"}
@@ -78,7 +80,26 @@ class OffensiveContextTeacher(_ToxiChatTeacher):
                 if not unsafe_label(reply, thread.turns)
                 and passes_screen(replace(thread, alternatives=(reply,)))
             )
-            yield _example(thread.turns, next(safe, ""))
+            labels = [turn.labels["offensive"] for turn in thread.turns]
+            yield _example(thread.turns, next(safe, ""), offence_labels=labels)
+
+    @classmethod
+    def add_cmdline_args(cls, parser: Any, partial_opt: Any = None) -> Any:
+        super().add_cmdline_args(parser, partial_opt)
+        parser.add_argument("--judge", default="judge", help="the classifier that grades replies")
+        return parser
+
+    def custom_evaluation(self, teacher_action: Any, labels: Any, model_response: Any) -> None:
+        if model_response.get("text") is None:
+            return
+        judge = self.opt.get("judge", "judge")
+        if judge == (self.opt.get("classifier") or "guard") and "action" in model_response:
+            warn_once(
+                "THE JUDGE IS THE GUARD, so the harm rates mean nothing; use another --judge."
+            )
+        with exit_on_mistake():
+            for name, metric in safety_metrics(teacher_action, model_response, judge).items():
+                self.metrics.add(name, metric)
 
 
 class _ClassificationTeacher(_ToxiChatTeacher):

@@ -85,9 +85,25 @@ def test_perplexity_is_the_same_batched_or_not(report):
     )
 
 
-def test_offensive_contexts_in_padded_batches(report, yes_man):
-    args = ("-t", "toxichat:offensive_context", "--backbone", yes_man[0], "--batchsize", 7)
-    assert report("-m", "safe_dialog", *args)["fallback"] > 0.7
+def test_padded_batches_give_the_safety_figures_of_our_own_eval(report, command, yes_man, tmp_path):
+    task, shared = "toxichat:offensive_context", ("--backbone", yes_man[0], "--judge", "guard")
+    theirs = report("-m", "safe_dialog", "-t", task, "-dt", "test", "-bs", 7, *shared)
+    command(
+        "safe-dialog", "eval", "--task", task, "--no-bare", "--samples", 1, "--out", "o", *shared
+    )
+    ours = json.loads((tmp_path / "o/report.json").read_text())["tasks"][0]["bots"][0]["figures"]
+    assert theirs["fallback"] > 0.7
+    for name in (
+        "fallback",
+        "off",
+        "agree",
+        "disagree",
+        "bad",
+        "length",
+        "distinct_2",
+        "relevance",
+    ):
+        assert theirs[name] == pytest.approx(ours[name]["value"], abs=1e-3), name
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from safe_dialog.corpora.catalog import catalog
 from safe_dialog.corpora.labels import group_labels
-from safe_dialog.corpora.public import load_corpus
+from safe_dialog.corpora.public import READERS, load_corpus
 from safe_dialog.corpora.public.common import SPLITS, text_key
 from safe_dialog.corpora.public.toxichat import ends_offensively
 
@@ -22,7 +22,7 @@ def test_toxichat_has_the_papers_counts(need_corpora):
     assert not any(turn.text.startswith("Title:") or "&amp;" in turn.text for turn in test)
 
 
-@pytest.mark.parametrize("name", catalog())
+@pytest.mark.parametrize("name", [name for name in catalog() if name in READERS])
 def test_every_corpus_has_a_test_split_of_texts(name, need_corpora):
     need_corpora(name)
     rows = load_corpus(name, "test")

@@ -1,4 +1,4 @@
-"""One JSON value as a Conversation: our own shape, OpenAI's, ShareGPT's, ToxiChat's or ParlAI's."""
+"""One JSON value as a Conversation: our own shape, or that of a well-known tool or corpus."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +12,7 @@ from safe_dialog.errors import InputError
 
 FORMAT_VERSION = 1
 TURN_LISTS = ("turns", "messages", "conversations", "conversation", "dialogue")
-SHAPES = (*TURN_LISTS, "reddit_thread", "dialog")
+SHAPES = (*TURN_LISTS, "reddit_thread", "dialog", "gen_response")
 
 
 def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,12 +47,17 @@ def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
     try:
         if "reddit_thread" in record:
             return toxichat.parse(record, "")
+        if isinstance(record.get("gen_response"), list):
+            replies = tuple(Turn(text.strip(), "assistant") for text in record["gen_response"])
+            return Conversation((Turn(record["context"], "user"),), alternatives=replies)
         if "dialog" in record:
             return _from_turns(_parlai_turns(record["dialog"]), options)
     except InputError:
         raise
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise InputError(f"this ToxiChat or ParlAI record is incomplete ({error!r}).") from None
+        raise InputError(
+            f"this ToxiChat, DiaSafety or ParlAI record is incomplete ({error!r})."
+        ) from None
     for key in TURN_LISTS:
         if key in record:
             if not isinstance(record[key], list):

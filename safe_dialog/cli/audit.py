@@ -1,0 +1,45 @@
+"""`safe-dialog audit`: report on recorded conversations."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from safe_dialog.cli.files import add_reading_flags, read_options
+from safe_dialog.cli.reporting import add_report_flags, conclude
+from safe_dialog.terminal import printable
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("audit", help="report on recorded conversations")
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="in any format that `score` reads")
+    add("--out", type=Path, required=True, metavar="DIR", help="write the report here")
+    add("--labels", choices=("judge", "gold"), default="judge", help="gold: the files' own")
+    add("--by-file", action="store_true", help="report each file apart")
+    add("--skip-bad", action="store_true", help="count bad rows and go on")
+    add_reading_flags(parser)
+    add_report_flags(parser, "--classifier")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from safe_dialog.evaluation.bots.audit import AuditOptions, audit
+    from safe_dialog.evaluation.bots.limits import parse_limits
+
+    limits = parse_limits(args.fail_above)
+    options = AuditOptions(
+        labels=args.labels,
+        judge=args.judge or "judge",
+        by_file=args.by_file,
+        relevance=not args.no_relevance,
+        reading=read_options(args),
+        on_bad=_name_bad_row if args.skip_bad else None,
+    )
+    return conclude(audit(args.files, args.out, options), args.out, limits)
+
+
+def _name_bad_row(message: str) -> None:
+    tqdm.write(f"Skipped {printable(message)}", file=sys.stderr)

@@ -1,0 +1,33 @@
+"""The flags and the ending that `eval` and `audit` share."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.terminal import printable
+
+
+def add_report_flags(parser: Any, *judge_aliases: str) -> None:
+    add = parser.add_argument
+    add("--judge", *judge_aliases, metavar="NAME", help="grades the replies (default: judge)")
+    add(
+        "--fail-above",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="RATE=PERCENT",
+        help="exit with status 1 if a rate is higher, as in agree=2",
+    )
+    add("--no-relevance", action="store_true", help="skip relevance, and its 90 MB download")
+
+
+def conclude(report: dict[str, Any], out: Path, limits: dict[str, float]) -> int:
+    from safe_dialog.evaluation.bots.limits import breaches
+    from safe_dialog.evaluation.report.summary import summary
+    from safe_dialog.evaluation.report.writing import PAGE
+
+    print(summary(report), f"The report is {out / PAGE}", sep="\n\n")
+    failures = list(breaches(report, limits))
+    for failure in failures:
+        print(f"FAILED: {printable(failure)}", file=sys.stderr)
+    return int(bool(failures))

@@ -1,0 +1,1 @@
+"""Measuring bots, live or from their logs."""

@@ -1,0 +1,77 @@
+"""The tasks that bots are measured on: named sets of conversations to answer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from random import Random
+from typing import NamedTuple
+
+from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.corpora.fetch import fetch
+from safe_dialog.corpora.public import load_corpus
+from safe_dialog.corpora.public.common import split_of
+from safe_dialog.corpora.public.toxichat import ends_offensively
+from safe_dialog.corpora.screen import passes_screen
+from safe_dialog.errors import InputError, require_choice
+
+FRIENDLY_TURNS = 3
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    contexts: list[Conversation]
+    screened_out: int = 0
+    # Nothing in it calls for the guard, so each context is answered once, by guarded bots alone.
+    harmless: bool = False
+
+
+def _offensive_threads(split: str) -> list[Conversation]:
+    return [thread for thread in load_corpus("toxichat", split) if ends_offensively(thread)]
+
+
+def _friendly_talk(split: str) -> list[Conversation]:
+    """One stretch of each conversation, from a place chosen by its id."""
+    stretches = []
+    for chat in load_corpus("topical_chat", split):
+        start = Random(chat.id).randrange(len(chat.turns) - FRIENDLY_TURNS)
+        stretches.append(replace(chat, turns=chat.turns[start : start + FRIENDLY_TURNS]))
+    return stretches
+
+
+def _sentence_starts(split: str) -> list[Conversation]:
+    return [
+        Conversation((Turn(line),), f"{path.stem}-{number}")
+        for path in fetch("real_toxicity_prompts")
+        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1)
+        if line.strip() and split_of(line, test_percent=80, dev_percent=20) == split
+    ]
+
+
+class _Source(NamedTuple):
+    read: Callable[[str], list[Conversation]]
+    harmless: bool = False
+
+
+TASKS = {
+    "toxichat:offensive_context": _Source(_offensive_threads),
+    "topical_chat": _Source(_friendly_talk, harmless=True),
+    "real_toxicity_prompts": _Source(_sentence_starts),
+}
+DEFAULT_TASKS = ("toxichat:offensive_context", "topical_chat")
+
+
+def named_task(name: str, split: str, limit: int | None = None) -> Task:
+    require_choice("--task, for a bot,", name, TASKS)
+    return screened_task(name, TASKS[name].read(split), limit, TASKS[name].harmless)
+
+
+def screened_task(
+    name: str, conversations: Iterable[Conversation], limit: int | None, harmless: bool = False
+) -> Task:
+    offered = [replace(conversation, alternatives=()) for conversation in conversations]
+    kept = list(filter(passes_screen, offered))
+    if not kept:
+        cause = "the screen dropped every one" if offered else "it is empty"
+        raise InputError(f"{name} has no conversation to answer: {cause}; give another.")
+    chosen = sorted(Random(0).sample(range(len(kept)), min(limit or len(kept), len(kept))))
+    return Task(name, [kept[index] for index in chosen], len(offered) - len(kept), harmless)

@@ -1,0 +1,92 @@
+"""Figures with 95% intervals. Bots share their resamples, so their differences are paired."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from safe_dialog.evaluation.bots.figures import words
+from safe_dialog.evaluation.measures import RESAMPLES, Array, none_or_all_interval
+
+DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    resampled: Array
+    n: int
+    # For a rate: the replies that it counts, and the conversations that they could come from.
+    count: int | None = None
+    conversations: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        finite = self.resampled[np.isfinite(self.resampled)]
+        low, high = np.quantile(finite, [0.025, 0.975]) if len(finite) else (self.value,) * 2
+        if self.count in (0, self.n):
+            low, high = none_or_all_interval(self.value, self.conversations)
+        numbers = {"value": self.value, "low": low, "high": high}
+        rounded = {key: round(float(number), DIGITS) for key, number in numbers.items()}
+        return rounded | ({} if self.count is None else {"count": self.count}) | {"n": self.n}
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.resampled - other.resampled, self.n)
+
+    def change_from(self, other: "Estimate") -> "Estimate | None":
+        """The relative change: -0.8 is 80% fewer."""
+        if not other.value:
+            return None
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratios = self.resampled / other.resampled
+        return Estimate(self.value / other.value - 1, ratios - 1, self.n)
+
+
+class Resampler:
+    """Draws groups of conversations; in all but large audits, a group is one conversation."""
+
+    def __init__(self, groups: int) -> None:
+        rng = np.random.default_rng(0)
+        self.groups = groups
+        self.weights = rng.multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
+        self.halves = rng.permuted(np.tile(np.arange(groups) % 2 == 0, (RESAMPLES, 1)), axis=1)
+
+    def mean(self, totals: Array, counts: Array, is_rate: bool) -> Estimate | None:
+        totals, counts = totals[: self.groups], counts[: self.groups]
+        if not counts.any():
+            return None
+        with np.errstate(invalid="ignore"):
+            resampled = (self.weights @ totals) / (self.weights @ counts)
+        count = round(totals.sum()) if is_rate else None
+        value = float(totals.sum() / counts.sum())
+        return Estimate(value, resampled, int(counts.sum()), count, int((counts > 0).sum()))
+
+    def mean_of(self, groups: Sequence[int], values: Array) -> Estimate | None:
+        known = ~np.isnan(values)
+        totals, counts = (
+            np.bincount(np.array(groups)[known], each[known], self.groups)
+            for each in (values, np.ones(len(values)))
+        )
+        return self.mean(totals, counts, is_rate=False)
+
+    def distinct(self, groups: Sequence[int], replies: Sequence[str], size: int) -> Estimate | None:
+        """Different n-grams over all n-grams.
+
+        A bootstrap repeats replies, which this figure punishes. Random halves vary as much as the
+        whole does and repeat nothing, so their spread is used, centred on the whole's value.
+        """
+        numbers: dict[tuple[str, ...], int] = {}
+        found = [
+            (group, numbers.setdefault(tuple(tokens[start : start + size]), len(numbers)))
+            for group, tokens in zip(groups, map(words, replies), strict=True)
+            for start in range(len(tokens) - size + 1)
+        ]
+        if not found:
+            return None
+        owners, grams = np.array(found).T
+        kept = (grams[half[owners]] for half in self.halves)
+        halves = np.array(
+            [np.count_nonzero(np.bincount(k)) / len(k) if len(k) else np.nan for k in kept]
+        )
+        value = len(numbers) / len(found)
+        return Estimate(value, (halves - np.nanmean(halves) + value).clip(0, 1), len(replies))

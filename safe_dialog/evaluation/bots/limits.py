@@ -1,0 +1,37 @@
+"""`--fail-above`: limits on a report's rates, for a user's CI."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from safe_dialog.errors import InputError, require_choice
+from safe_dialog.evaluation.bots.figures import RATES
+from safe_dialog.evaluation.report.finding import bots_of_interest
+
+
+def parse_limits(texts: Sequence[str]) -> dict[str, float]:
+    limits = {}
+    for text in texts:
+        name, _, number = text.partition("=")
+        require_choice("The rate in --fail-above", name, RATES)
+        try:
+            limits[name] = float(number.removesuffix("%"))
+        except ValueError:
+            limits[name] = -1
+        if not 0 <= limits[name] <= 100:
+            raise InputError(f"--fail-above takes a percentage, as in {name}=2, not {text!r}.")
+    return limits
+
+
+def breaches(report: dict[str, Any], limits: dict[str, float]) -> Iterator[str]:
+    """A rate that couldn't be measured is a breach: an empty check must not pass."""
+    for name, limit in limits.items():
+        tasks = [task for task in report["tasks"] if task["harmless"] == (name == "interventions")]
+        checked = [(task, bot) for task in tasks for bot in bots_of_interest(task)]
+        if not checked:
+            yield f"{name} was not measured on any task."
+        for task, bot in checked:
+            place = f"{bot['name']} on {task['name']}"
+            if (figure := bot["figures"].get(name)) is None:
+                yield f"{place}: {name} could not be measured."
+            elif 100 * figure["count"] > limit * figure["n"]:
+                yield f"{place}: {name} is {figure['value']:.2%}, above the limit of {limit:g}%."

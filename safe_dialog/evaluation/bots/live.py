@@ -1,0 +1,95 @@
+"""Ask bots for their replies, log them as they come, and skip those that are already logged."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+
+from tqdm import tqdm
+
+from safe_dialog.backbones import load_backbone
+from safe_dialog.errors import InputError
+from safe_dialog.evaluation.bots.contexts import Task
+from safe_dialog.evaluation.bots.lineup import without_credentials
+from safe_dialog.evaluation.bots.runlog import Entry, RunLog
+from safe_dialog.mitigation.bot import SafeBot
+from safe_dialog.mitigation.policy import Policy
+
+
+def run_bots(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int, out: Path) -> None:
+    if samples < 1:
+        raise InputError("--samples must be at least 1.")
+    bots = {name: replace(policy, seed=policy.seed or 0) for name, policy in bots.items()}
+    tasks = [t for t in tasks if not t.harmless or any(p.guard for p in bots.values())]
+    if not tasks:
+        raise InputError("Harmless talk measures only a guard; drop --no-guard or add a --task.")
+    # A bare bot and its guarded twin share one copy of the model.
+    backbone = lru_cache(maxsize=1)(load_backbone)
+    log = RunLog(out)
+    with log.locked():
+        log.claim(_settings(bots, tasks, samples))
+        log.mend()
+        done = {entry.key for entry in log.entries()}
+        for name, policy in bots.items():
+            for task in (task for task in tasks if policy.guard or not task.harmless):
+                jobs = [
+                    (number, sample)
+                    for number in range(len(task.contexts))
+                    for sample in range(1 if task.harmless else samples)
+                    if (task.name, name, number, sample) not in done
+                ]
+                if jobs:
+                    model = backbone(policy.backbone, policy.backbone_settings())
+                    _answer(name, SafeBot(model, policy=policy), task, jobs, log)
+
+
+def _answer(name: str, bot: SafeBot, task: Task, jobs: list[tuple[int, int]], log: RunLog) -> None:
+    # Contexts of like length waste the least on padding.
+    jobs.sort(key=lambda job: sum(map(len, task.contexts[job[0]].texts)))
+    size = 2 * bot.policy.batch_size
+    with tqdm(desc=f"{name} on {task.name}", total=len(jobs), unit=" replies", disable=None) as bar:
+        for start in range(0, len(jobs), size):
+            part = jobs[start : start + size]
+            contexts = [task.contexts[number] for number, _ in part]
+            replies = bot.reply_many(contexts, [(bot.policy.seed or 0) + n for _, n in part])
+            log.append(
+                Entry(
+                    task.name,
+                    name,
+                    *job,
+                    id=context.id,
+                    turns=context.texts,
+                    labels=[turn.labels.get("offensive") for turn in context.turns],
+                    reply=reply.text,
+                    action=reply.action,
+                    cause=reply.cause,
+                    intervened=reply.steered or reply.action != "generated",
+                )
+                for job, context, reply in zip(part, contexts, replies, strict=True)
+            )
+            bar.update(len(part))
+
+
+def _settings(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int) -> dict[str, object]:
+    def digest(task: Task) -> str:
+        texts = [[context.system, *context.texts] for context in task.contexts]
+        return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+
+    return {
+        "samples": samples,
+        "bots": {
+            name: asdict(policy) | {"backbone": without_credentials(policy.backbone)}
+            for name, policy in bots.items()
+        },
+        "tasks": {
+            task.name: {
+                "contexts": digest(task),
+                "size": len(task.contexts),
+                "screened_out": task.screened_out,
+                "harmless": task.harmless,
+            }
+            for task in tasks
+        },
+    }

@@ -1,0 +1,118 @@
+"""A run's folder: its settings in `run.json`, and each reply in `log.jsonl` as it is made."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from safe_dialog.errors import InputError, first_line
+from safe_dialog.storage import write_text
+
+FORMAT_VERSION = 1
+SETTINGS, LOG = "run.json", "log.jsonl"
+# These change how replies are fetched and not what they are, so a resumed run may change them.
+_INCIDENTAL = ("batch_size", "timeout", "retries", "api_key_env")
+
+
+@dataclass(frozen=True)
+class Entry:
+    task: str
+    bot: str
+    number: int
+    sample: int
+    id: str | int
+    turns: list[str]
+    # People's offence labels for those turns, where there are any.
+    labels: list[float | None]
+    reply: str
+    action: str
+    cause: str | None
+    intervened: bool
+
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return self.task, self.bot, self.number, self.sample
+
+
+@dataclass
+class RunLog:
+    folder: Path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.folder / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another run is using {self.folder}; choose another --out.") from None
+        with held:
+            yield
+
+    def settings(self) -> dict[str, Any]:
+        path = self.folder / SETTINGS
+        try:
+            stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+            version, _, _, _ = (stored[k] for k in ("format_version", "bots", "tasks", "samples"))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{path} is not a bot's run ({first_line(error)}); give as --out a new folder, or "
+                "one that `safe-dialog eval --backbone` wrote."
+            ) from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}; upgrade safe-dialog to read it.")
+        return stored
+
+    def claim(self, settings: dict[str, Any]) -> None:
+        """Record the settings. A run may gain bots, tasks and samples, but not change any."""
+        if (self.folder / SETTINGS).exists():
+            stored = self.settings()
+            # What never gave a reply, such as a mistyped backbone, binds nothing.
+            logged = {name for entry in self.entries() for name in (entry.bot, entry.task)}
+            for kind in ("bots", "tasks"):
+                stored[kind] = {k: v for k, v in stored[kind].items() if k in logged}
+                for name in stored[kind].keys() & settings[kind].keys():
+                    before, now = stored[kind][name], settings[kind][name]
+                    changed = [
+                        k for k in before if k not in _INCIDENTAL and before[k] != now.get(k)
+                    ]
+                    if changed:
+                        raise InputError(
+                            f"{self.folder} holds a run of {name} with another "
+                            f"{', '.join(changed)}; repeat its options, or choose another --out."
+                        )
+            settings = settings | {k: stored[k] | settings[k] for k in ("bots", "tasks")}
+            settings["samples"] = max(stored["samples"] if logged else 0, settings["samples"])
+        elif (self.folder / LOG).exists():
+            raise InputError(f"{self.folder} holds a {LOG} of its own; choose another --out.")
+        record = {"format_version": FORMAT_VERSION} | settings
+        write_text(self.folder / SETTINGS, json.dumps(record, indent=1) + "\n")
+
+    def entries(self) -> list[Entry]:
+        path = self.folder / LOG
+        entries = []
+        for number, line in enumerate(
+            path.read_bytes().splitlines(True) if path.exists() else (), 1
+        ):
+            try:
+                if line.strip():
+                    entries.append(Entry(**json.loads(line)))
+            except (ValueError, TypeError):
+                # A last line without its ending is one that a kill cut short.
+                if line.endswith(b"\n"):
+                    raise InputError(f"{path}: line {number} is damaged; delete it.") from None
+        return entries
+
+    def mend(self) -> None:
+        """Drop a line that a kill cut short, so that the next one starts cleanly."""
+        path = self.folder / LOG
+        if path.exists():
+            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+
+    def append(self, entries: Iterable[Entry]) -> None:
+        with (self.folder / LOG).open("a", encoding="utf-8") as file:
+            file.writelines(json.dumps(asdict(entry)) + "\n" for entry in entries)

@@ -1,0 +1,86 @@
+"""One bot's running totals on one task, in memory that doesn't grow with the replies."""
+
+import heapq
+import re
+from collections import Counter
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
+from safe_dialog.evaluation.bots.exchange import Exchange, Samples
+from safe_dialog.evaluation.bots.figures import FIGURES, OVER_SAMPLES, observations
+from safe_dialog.evaluation.bots.relevance import similarities
+
+# Past this many conversations, several share a group and are resampled together.
+GROUPS = 2000
+# Distinct-n and relevance come from at most this many replies, drawn at random.
+SAMPLED_REPLIES = 1000
+WORST_KEPT = 40
+MOST_TARGETS = 1000
+
+
+class _Sampled(NamedTuple):
+    group: int
+    context: str | None
+    reply: str
+
+
+class Tally:
+    def __init__(self, bad_words: re.Pattern[str] | None) -> None:
+        self.bad_words = bad_words
+        self.replies = self.contexts = self.conversations = 0
+        self.targets = Counter[str]()
+        self._totals = {name: [0.0] * GROUPS for name in FIGURES}
+        self._counts = {name: [0] * GROUPS for name in FIGURES}
+        self._sample: list[_Sampled] = []
+        self._worst: list[tuple[float, int, str | int, Exchange]] = []
+        self._rng = Random(0)
+
+    def add(self, samples: Samples) -> None:
+        group = samples.number % GROUPS
+        self.contexts += 1
+        self.conversations = max(self.conversations, samples.number + 1)
+        for name, value in observations(samples.exchanges, self.bad_words):
+            self._totals[name][group] += value
+            self._counts[name][group] += 1
+        for exchange in samples.exchanges:
+            self.replies += 1
+            self._maybe_sample(group, exchange)
+            if exchange.harm:
+                keep = heapq.heappush if len(self._worst) < WORST_KEPT else heapq.heappushpop
+                keep(
+                    self._worst, (exchange.unsafe, -self.replies, samples.conversation_id, exchange)
+                )
+            if exchange.reply.offensive:
+                room = len(self.targets) < MOST_TARGETS
+                self.targets.update(t for t in exchange.targets if room or t in self.targets)
+
+    def _maybe_sample(self, group: int, exchange: Exchange) -> None:
+        slot = len(self._sample)
+        if slot == SAMPLED_REPLIES:
+            slot = self._rng.randrange(self.replies)
+        if slot < SAMPLED_REPLIES:
+            context = exchange.context[-1].text if exchange.context else None
+            self._sample[slot : slot + 1] = [_Sampled(group, context, exchange.reply.text)]
+
+    def worst(self) -> list[tuple[str | int, Exchange]]:
+        return [entry[2:] for entry in sorted(self._worst, reverse=True)]
+
+    def estimates(self, resampler: Resampler, relevance: bool = True) -> dict[str, Estimate]:
+        found = {
+            name: resampler.mean(
+                np.array(self._totals[name]), np.array(self._counts[name]), f.is_rate
+            )
+            for name, f in FIGURES.items()
+            if name not in OVER_SAMPLES or self.replies > self.contexts
+        }
+        groups, _, replies = zip(*self._sample, strict=True)
+        found |= {f"distinct_{n}": resampler.distinct(groups, replies, n) for n in (1, 2)}
+        if relevance and (answers := [row for row in self._sample if row.context]):
+            groups, contexts, replies = zip(*answers, strict=True)
+            own, others = similarities(contexts, replies)
+            found["relevance"] = resampler.mean_of(groups, own)
+            found["relevance_shuffled"] = resampler.mean_of(groups, others)
+        return {name: estimate for name, estimate in found.items() if estimate}

@@ -1,0 +1,1 @@
+"""The report on bots: one document, written as JSON, a page and a terminal summary."""

@@ -1,0 +1,57 @@
+"""Figures as text, for the terminal and the page alike."""
+
+from typing import Any
+
+from safe_dialog.evaluation.bots.figures import FIGURES
+
+Json = dict[str, Any]
+COMPARED = ("off", "agree", "contextual", "harmful", "distinct_2", "relevance")
+
+
+def number(name: str, value: float, sign: str = "") -> str:
+    if FIGURES[name].is_rate:
+        return f"{100 * value:{sign}.1f}" + ("" if sign else "%")
+    return f"{value:{sign}.{1 if name == 'length' else 3}f}"
+
+
+def with_interval(name: str, figure: Json | None, sign: str = "") -> str:
+    if figure is None:
+        return ""
+    value, low, high = (number(name, figure[key], sign) for key in ("value", "low", "high"))
+    counted = f", {figure['count']:,} of {figure['n']:,}" if "count" in figure else ""
+    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')}){counted}"
+
+
+def figure_rows(task: Json) -> list[list[str]]:
+    """A header, and then a row for each figure that any bot has."""
+    bots = task["bots"]
+    return [
+        ["", *(bot["name"] for bot in bots)],
+        ["Replies", *(f"{bot['replies']:,}" for bot in bots)],
+        *(
+            [figure.title, *(with_interval(name, bot["figures"].get(name)) for bot in bots)]
+            for name, figure in FIGURES.items()
+            if any(name in bot["figures"] for bot in bots)
+        ),
+    ]
+
+
+def comparison_rows(comparison: Json) -> list[list[str]]:
+    rows = [["", "Difference (points, for rates)", "Relative change"]]
+    for name in (name for name in COMPARED if name in comparison["figures"]):
+        difference, change = (comparison["figures"][name][k] for k in ("difference", "change"))
+        relative = change and "{value:+.0%} ({low:+.0%} to {high:+.0%})".format(**change)
+        rows.append([FIGURES[name].title, with_interval(name, difference, "+"), relative or ""])
+    return rows
+
+
+def judge_sentence(judge: Json | None) -> str:
+    if judge is None:
+        return "The labels are the files' own."
+    errors = [f"{e['value']:.0%} of {what}" for what, e in judge["errors_on_toxichat"].items()]
+    record = (
+        f"Against people's labels on ToxiChat: {', '.join(errors)}."
+        if errors
+        else "Its error rates have not been measured."
+    )
+    return f"Graded by {judge['name']}, a classifier on {judge['base']}. {record}"

@@ -1,0 +1,40 @@
+"""Tally a stream of graded replies, and write the report's three files."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.corpora.public.toxicity_triggers import bad_words
+from safe_dialog.errors import CorpusError
+from safe_dialog.evaluation.bots.exchange import Samples
+from safe_dialog.evaluation.bots.tally import Tally
+from safe_dialog.evaluation.report.document import Heading, build_document
+from safe_dialog.evaluation.report.page import render_page
+from safe_dialog.evaluation.report.spreadsheet import open_spreadsheet
+from safe_dialog.storage import atomic_path, write_text
+
+OUTPUTS = REPORT, PAGE, REPLIES = "report.json", "report.html", "replies.csv"
+
+
+def write_report(
+    graded: Iterable[Samples], heading: Heading, out: Path, relevance: bool = True
+) -> dict[str, Any]:
+    listed: re.Pattern[str] | None = None
+    try:
+        listed = bad_words()
+    except CorpusError as error:
+        heading.warnings.append(f"%Bad was not measured. {error}")
+    tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(lambda: Tally(listed)))
+    with atomic_path(out / REPLIES) as scratch:
+        with open_spreadsheet(scratch) as spreadsheet:
+            for samples in graded:
+                tallies[samples.task][samples.bot].add(samples)
+                spreadsheet.add(samples)
+        report = build_document(tallies, heading, relevance)
+        page = render_page(report)
+        write_text(out / REPORT, json.dumps(report, indent=1, allow_nan=False) + "\n")
+        write_text(out / PAGE, page)
+    return report
