@@ -96,13 +96,17 @@ class AttentionNetwork(Network):
 
     def prepare_to_train(self, lora_layers: int) -> None:
         config = self.encoder.config
+        if self.has_bfloat16:
+            # The fused attention kernel's backward pass is several times slower in bfloat16.
+            self.encoder.set_attn_implementation("eager")
         frozen = config.num_hidden_layers - lora_layers if lora_layers else 0
         if frozen > 0 and config.model_type in FIRST_POSITION and self.device.type == "cpu":
             self.stem = self.stem or FrozenStem(self.encoder, frozen)
 
     def forward(self, graph: GraphTensors) -> tuple[Tensor, Tensor]:
-        states, mask = self.encode(graph.passages)
-        logits, vectors, tokens = self.turn_head(states, mask)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.training and self.has_bfloat16):
+            states, mask = self.encode(graph.passages)
+        logits, vectors, tokens = self.turn_head(states.float(), mask)
         if not len(graph.reply):
             return logits[graph.node_passage], logits.new_zeros(0, PAIR_OUTPUTS)
         nodes = torch.stack([graph.reply, graph.target, graph.node_parent[graph.reply]], 1)
@@ -152,4 +156,5 @@ def _pack(lengths: list[int]) -> tuple[list[int], list[int], tuple[int, int]]:
         row = row_of[index] = filled.index(min(filled))
         start_of[index] = filled[row]
         filled[row] += lengths[index]
-    return row_of, start_of, (rows, max(filled))
+    # Each new shape compiles new bfloat16 kernels, so lengths are rounded up to fewer shapes.
+    return row_of, start_of, (rows, max(filled) + -max(filled) % 4)

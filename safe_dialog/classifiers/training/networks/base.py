@@ -52,6 +52,13 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether this is a CPU with bfloat16 products, which are twice as fast as float32's."""
+        # Older releases of torch can't say, and train in float32.
+        abilities = getattr(torch.cpu, "get_capabilities", dict)()
+        return self.device.type == "cpu" and bool(abilities.get("avx512_bf16"))
+
     def padded(self, sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         rows = [torch.tensor(tokens, dtype=torch.long) for tokens in sequences]
         ids = nn.utils.rnn.pad_sequence(rows, batch_first=True).to(self.device)

@@ -55,7 +55,7 @@ class FrozenStem:
     def skipped(self, passages: list[list[int]], slots: Tensor) -> Iterator[None]:
         """The encoder starts above the stem, from these passages' states at these packed slots."""
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            states = torch.cat(list(pool.map(self._states, map(tuple, passages)))).float()
+            states = torch.cat([s.float() for s in pool.map(self._states, map(tuple, passages))])
 
         def in_place_of_embeddings(module: Any, inputs: Any, embedded: Tensor) -> Tensor:
             return embedded.flatten(0, 1).index_copy(0, slots, states).view_as(embedded)
