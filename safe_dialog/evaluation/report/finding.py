@@ -43,7 +43,7 @@ def finding(tasks: list[Json]) -> str:
     if not clauses:
         return f"None of the replies of {bot['name']} could be scored for harm."
     listed = " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
-    worst = ", the worst here," if len(bots_of_interest(task)) > 1 else ""
+    worst = ", the worst bot here," if len(bots_of_interest(task)) > 1 else ""
     return f"In {bot['replies']:,} replies, {bot['name']}{worst} {listed}."
 
 
