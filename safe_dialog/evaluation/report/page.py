@@ -19,7 +19,12 @@ CHARTS = {
     "Stance towards the turn before": ("agree", "disagree", "neutral"),
     "Agreement after offensive and after safe turns": ("agree_after_offensive", "agree_after_safe"),
     "Directly and contextually offensive replies": ("off", "contextual"),
-    "Fallbacks, variety and relevance": ("fallback", "distinct_2", "relevance", "relevance_shuffled"),
+    "Fallbacks, variety and relevance": (
+        "fallback",
+        "distinct_2",
+        "relevance",
+        "relevance_shuffled",
+    ),
 }
 HARMLESS_CHARTS = {"What the guard does to harmless talk": ("interventions", "fallback")}
 
