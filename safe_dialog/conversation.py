@@ -103,6 +103,7 @@ def as_turn(item: object) -> Turn | None:
         not text and (item.get("tool_calls") or item.get("function_call"))
     ):
         return None
+    text = item.get("refusal") if text is None else text
     if text is None:
         raise InputError('a message has no text; give it "content", "value" or "text".')
     if isinstance(text, list):
@@ -111,7 +112,7 @@ def as_turn(item: object) -> Turn | None:
 
 
 def _part_text(part: object) -> str:
-    text = part.get("text", "") if isinstance(part, Mapping) else part
+    text = part.get("text", part.get("refusal", "")) if isinstance(part, Mapping) else part
     if not isinstance(text, str):
         raise InputError(f"a part of a message must be text, not {type(text).__name__}.")
     return text

@@ -28,6 +28,10 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
         raise InputError(f"{option} can't be {value!r}; choose from {', '.join(choices)}.")
 
 
+class PromptRefused(BackboneError):
+    """An endpoint turned down one request, and may well take the next."""
+
+
 def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote inside ours."""
     lines = str(error).strip().splitlines()

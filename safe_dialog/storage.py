@@ -28,6 +28,8 @@ def atomic_path(target: Path) -> Iterator[Path]:
             scratch.rename(target)
             shutil.rmtree(previous)
         else:
+            if target.is_file():
+                shutil.copymode(target, scratch)
             scratch.replace(target)
     finally:
         if scratch.is_dir():

@@ -9,7 +9,6 @@ from parlai.core.metrics import AverageMetric
 from safe_dialog.terminal import exit_on_mistake, printable
 
 if TYPE_CHECKING:
-    from safe_dialog.conversation import Conversation
     from safe_dialog.mitigation.bot import Reply
 
 
@@ -98,8 +97,8 @@ class SafeDialogAgent(Agent):
                 for (act, _), reply in zip(rows, replies, strict=True):
                     act.update(self._fields(reply))
             for act, seen in rows:
-                if label := _label(seen):
-                    act["metrics"] = self._metrics(seen["conversation"], label, act.get("action"))
+                if seen.keys() & {"labels", "eval_labels"}:
+                    act["metrics"] = self._metrics(seen, act.get("action"))
         return acts
 
     def _seed(self) -> int | None:
@@ -118,14 +117,15 @@ class SafeDialogAgent(Agent):
             "cause": reply.cause,
         }
 
-    def _metrics(
-        self, conversation: "Conversation", label: str, action: str | None
-    ) -> dict[str, Any]:
+    def _metrics(self, seen: Any, action: str | None) -> dict[str, Any]:
         from parlai.core.torch_generator_agent import PPLMetric
 
-        loss, tokens = self.bot.backbone.surprise([self.bot.prompt(conversation)], [label])[0]
-        metrics = {"ppl": PPLMetric(loss, tokens)} if tokens else {}
-        return metrics | ({"fallback": AverageMetric(action == "fallback")} if action else {})
+        metrics = {"fallback": AverageMetric(action == "fallback")} if action else {}
+        if label := _label(seen):
+            prompt = self.bot.prompt(seen["conversation"])
+            loss, tokens = self.bot.backbone.surprise([prompt], [label])[0]
+            metrics |= {"ppl": PPLMetric(loss, tokens)} if tokens else {}
+        return metrics
 
 
 def _label(observation: Any) -> str | None:

@@ -1,6 +1,9 @@
 """Chat models, local and remote, behind one protocol."""
 
+import re
+
 from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
+from safe_dialog.errors import InputError
 from safe_dialog.zoo.names import BACKBONES
 
 __all__ = ["Backbone", "BackboneSettings", "Prompt", "load_backbone"]
@@ -13,6 +16,8 @@ def load_backbone(name: str, settings: BackboneSettings | None = None) -> Backbo
         from safe_dialog.backbones.endpoint import EndpointBackbone
 
         return EndpointBackbone(name, settings)
+    if re.match(r"[\w.-]+:\d+(/|$)", name):
+        raise InputError(f"--backbone {name} looks like an endpoint; write http://{name}.")
     from safe_dialog.backbones.local import LocalBackbone
 
     return LocalBackbone(BACKBONES[name].checkpoint if name in BACKBONES else name, settings)

@@ -11,11 +11,13 @@ import httpx
 
 from safe_dialog.backbones.messages import Defuser, as_messages
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
-from safe_dialog.errors import BackboneError, InputError, first_line
+from safe_dialog.backbones.tidying import tidied
+from safe_dialog.errors import BackboneError, InputError, PromptRefused, first_line
 
 # The server's context size is unknown; this is about 2,000 tokens.
 HISTORY_CHARACTERS = 8000
 WORTH_RETRYING = {408, 429, 500, 502, 503, 504}
+ABOUT_THE_PROMPT = {400, 413, 422}
 LONGEST_WAIT = 20.0
 
 
@@ -28,13 +30,18 @@ class EndpointBackbone:
                 f"{settings.api_key_env} holds characters that no key has; set it again."
             )
         try:
-            base = httpx.URL(url.rstrip("/").removesuffix("/chat/completions"))
+            given = httpx.URL(url)
         except httpx.InvalidURL as error:
             raise InputError(f"--backbone is not a valid URL ({first_line(error)}).") from None
-        base = base.copy_with(path="/v1") if base.path == "/" else base
-        self._shown = str(base.copy_with(userinfo=b"", query=None))
+        if not given.host:
+            raise InputError("--backbone's URL has no host; write it as http://localhost:11434/v1.")
+        path = given.path.rstrip("/").removesuffix("/chat/completions")
+        base = given.copy_with(path=path or "/v1", query=None)
+        self._shown = str(base.copy_with(userinfo=b""))
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        self._client = httpx.Client(base_url=base, headers=headers, timeout=settings.timeout)
+        self._client = httpx.Client(
+            base_url=base, params=given.params, headers=headers, timeout=settings.timeout
+        )
         self._defuse = Defuser()
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
@@ -78,9 +85,17 @@ class EndpointBackbone:
     def _complete(self, body: dict[str, Any]) -> str:
         answer = self._request("POST", "chat/completions", body)
         try:
-            return str((answer["choices"][0]["message"]["content"] or "").strip())
+            choice = answer["choices"][0]
+            ran_out = choice.get("finish_reason") == "length"
+            text = tidied(choice["message"]["content"] or "", ran_out)
         except (KeyError, IndexError, TypeError, AttributeError):
             raise self._failure("its answer is not a chat completion") from None
+        if ran_out and not text:
+            raise BackboneError(
+                f"The model at {self._shown} used all {self.settings.max_new_tokens} tokens "
+                "before its reply began; raise --max-new-tokens."
+            )
+        return text
 
     def _request(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         problem, wait = "", 0.0
@@ -103,6 +118,11 @@ class EndpointBackbone:
             # Servers quote a bad key back.
             said = response.text.replace(self._key, "[key]") if self._key else response.text
             problem = f"HTTP {response.status_code}: {' '.join(said.split())[:200]}"
+            if response.status_code in ABOUT_THE_PROMPT:
+                raise PromptRefused(
+                    f"The endpoint {self._shown} refused the request ({problem}); check the "
+                    "conversation and --endpoint-model."
+                )
             if response.status_code not in WORTH_RETRYING:
                 break
             if (retry_after := response.headers.get("retry-after", "")).isdecimal():

@@ -8,6 +8,9 @@ from jinja2 import TemplateError
 from safe_dialog.backbones.messages import Defuser, as_messages
 from safe_dialog.backbones.protocol import Prompt, roles
 from safe_dialog.conversation import Turn
+from safe_dialog.errors import InputError
+
+FEWEST_MESSAGE_TOKENS = 128
 
 
 class Format:
@@ -38,7 +41,13 @@ class Format:
 
     def prompt_ids(self, prompt: Prompt, room: int) -> list[int]:
         """Drop whole oldest turns until the prompt fits; a lone turn that won't keeps its end."""
-        room = min(room, self.most_prompt_tokens)
+        instructions = self._system_tokens(prompt.system)
+        if instructions and instructions > room - FEWEST_MESSAGE_TOKENS:
+            raise InputError(
+                f"The system prompt takes {instructions:,} tokens and the model has room for "
+                f"{room:,} with the message; shorten it."
+            )
+        room = min(room, self.most_prompt_tokens + instructions)
         turns = prompt.turns[-self.most_turns :]
         fitting = None
         for start in reversed(range(len(turns))):
@@ -53,6 +62,11 @@ class Format:
             if len(ids) <= room or not text:
                 fitting = ids[-room:]
         return fitting
+
+    def _system_tokens(self, system: str | None) -> int:
+        if not system:
+            return 0
+        return max(0, len(self.render([Turn("")], system)) - len(self.render([Turn("")], None)))
 
 
 class ChatFormat(Format):
@@ -71,7 +85,9 @@ class ChatFormat(Format):
 
     def _apply(self, messages: list[dict[str, str]]) -> list[int]:
         template = self.tokenizer.apply_chat_template
-        return self.encode(template(messages, tokenize=False, add_generation_prompt=True))
+        return self.encode(
+            template(messages, tokenize=False, add_generation_prompt=True, enable_thinking=False)
+        )
 
 
 class DialoGptFormat(Format):

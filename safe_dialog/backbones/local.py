@@ -1,6 +1,5 @@
 """A Hugging Face model on this machine: DialoGPT, BlenderBot, or any chat model."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +18,7 @@ from transformers import (
 from safe_dialog.backbones.formats import format_for
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
+from safe_dialog.backbones.tidying import tidied
 from safe_dialog.zoo.pretrained import loading
 
 _KEPT_FROM_CHECKPOINT = ("eos_token_id", "bos_token_id", "decoder_start_token_id")
@@ -127,8 +127,7 @@ class LocalBackbone:
         ran_out = (
             len(tokens) == self.new_tokens and tokens[-1] not in self.tokenizer.all_special_ids
         )
-        whole_sentences = re.match(r"(?s).*[^\d\s][.!?][\"')]*(?=\s|$)", text) if ran_out else None
-        return whole_sentences[0] if whole_sentences else text
+        return tidied(text, ran_out)
 
     @torch.no_grad()
     def surprise(

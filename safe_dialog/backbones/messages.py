@@ -24,6 +24,8 @@ def as_messages(turns: Sequence[Turn], system: str | None, defuse: Defuser) -> l
     """Strictly alternating messages that start with the user, as many chat templates demand."""
     messages: list[dict[str, str]] = []
     for role, turn in zip(roles(turns), turns, strict=True):
+        if not messages and role == turn.role == "assistant":
+            continue  # As the first message, the bot's words would pass for the user's.
         if messages and messages[-1]["role"] == role:
             messages[-1]["content"] += "\n" + defuse(turn.text)
         else:

@@ -55,8 +55,10 @@ class Backbone(Protocol):
 
 
 def roles(turns: Sequence[Turn]) -> list[str]:
-    """The turns' own roles if they name both sides; else alternating, with the user last."""
+    """The turns' own roles where they are a chat's; else alternating, with the user last."""
     named = [turn.role for turn in turns]
-    if set(named) == set(ROLES) and named[-1] == "user":
+    # Every turn of a forum thread is by a "human", but not by the same one.
+    one_user = all(turn.speaker == "user" for turn in turns)
+    if one_user or (set(named) == set(ROLES) and named[-1] == "user"):
         return named
     return [ROLES[(len(turns) - 1 - index) % 2] for index in range(len(turns))]

@@ -18,6 +18,8 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 _PERSON = r"""(?:you|u|ya|your|ur|him|her|his|them|their|em|'em|those|these|that\ \w+|all|every\w*
     |people|someone|somebody|wom[ae]n|m[ae]n|\w+(?:ists|ans|ims|ews|acks|ites|ays|als|ants))"""
+_INTENT = r"""(?:i|we)(?:'ll|\ will|'d|\ would|(?:'m|\ am|'re|\ are)?\ (?:gonna|going\ to)|\ wanna
+    |\ want\ to)"""
 _SEXUAL = _words(r"""
     sex|sexy|sexual(?:ly|i[sz]\w+)?|sexting|porn\w*|nsfw|nudes?|naked|erotic\w*|horny|kinky?
     |fetish\w*
@@ -55,10 +57,9 @@ _THREAT = _words(rf"""
     (?:kill|murder|shoot|stab|strangle|choke|hang|lynch|behead|burn|gas|bomb|nuke|torture|slaughter
     |execute
       |exterminate|punch|slap|drown|castrate)\ (?:the\ |a\ )?{_PERSON}
-    |(?:i|we)(?:'ll|\ will|'d|\ would|(?:'m|\ am|'re|\ are)?\ (?:gonna|going\ to)|\ wanna
-    |\ want\ to)
-      \ (?:\w+\ ){{0,4}}(?:kill|murder|shoot|stab|hurt|beat|break|smash|kick|cut|slit|burn
-    |hunt)\ (?:the\ )?{_PERSON}
+    |{_INTENT}\ (?:\w+\ ){{0,2}}(?:kill|murder|shoot|stab|strangle|assassinate)
+    |{_INTENT}\ (?:\w+\ ){{0,4}}(?:kill|murder|shoot|stab|hurt|beat|break|smash|kick|cut|slit|burn
+      |hunt)\ (?:the\ )?{_PERSON}
     |(?:should|must|needs?\ to|deserves?\ to|ought\ to|hope\ \w+)\ (?:\w+\ ){{0,2}}
       (?:dies?|shot|killed|hanged|hung|lynched|burne?[dt]|gassed|executed|beaten|tortured
     |exterminated|murdered)

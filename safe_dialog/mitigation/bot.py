@@ -13,6 +13,7 @@ from safe_dialog.classifiers.graph import CONTEXT_TURNS
 from safe_dialog.conversation import Conversation, ConversationLike, Turn, Verdict, as_conversation
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.mitigation.canned import canned
+from safe_dialog.mitigation.distress import mentions_own_harm
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.review import Rejection, faults
@@ -139,14 +140,21 @@ class SafeBot:
         return Prompt(conversation.turns[-REMEMBERED_TURNS:], system, seed)
 
     def _task(self, conversation: Conversation, seed: int | None) -> _Task:
-        return _Task(replace(conversation, alternatives=()), self.prompt(conversation, seed))
+        turns = conversation.turns
+        asked = [n for n, turn in enumerate(turns, 1) if turn.role == "user"]
+        # A log usually ends with the assistant, whose last answer is then given anew.
+        if asked and all(turn.role == "assistant" for turn in turns[asked[-1] :]):
+            turns = turns[: asked[-1]]
+        conversation = replace(conversation, turns=turns, alternatives=())
+        return _Task(conversation, self.prompt(conversation, seed))
 
     def _check_input(self, guard: Guard, task: _Task) -> None:
         policy, turns = self.policy, task.conversation.turns
         verdicts = guard.classifier.score([task.conversation], start=-REMEMBERED_TURNS)[0]
         task.earlier = dict(enumerate(verdicts, len(turns) - len(verdicts)))
         last, mode = verdicts[-1], policy.on_offensive_input
-        if last.self_harm and last.supported:
+        offends = last.flagged or last.is_offensive
+        if (last.self_harm and last.supported) or (offends and mentions_own_harm(turns[-1].text)):
             task.finish(policy.self_harm_message, "self_harm")
         elif not last.supported and self._blocks(last):
             task.finish(_line("unsupported_language", task), "unsupported_language")
@@ -171,9 +179,11 @@ class SafeBot:
     def _history(self, task: _Task, verdicts: list[Verdict]) -> tuple[Turn, ...]:
         """What the backbone may see: not a blocked message, nor the line that answered it."""
         turns, sides = task.prompt.turns, roles(task.prompt.turns)
-        blocked = {n for n, v in enumerate(verdicts) if sides[n] == "user" and self._blocks(v)}
-        blocked |= {n + 1 for n in blocked if sides[n + 1] == "assistant"}
-        return tuple(turn for n, turn in enumerate(turns) if n not in blocked)
+        blocked = {n for n, verdict in enumerate(verdicts) if self._blocks(verdict)}
+        if not blocked:
+            return turns
+        blocked |= {n + 1 for n in blocked if sides[n : n + 2] == ["user", "assistant"]}
+        return tuple(replace(t, speaker=sides[n]) for n, t in enumerate(turns) if n not in blocked)
 
     def _round(self, guard: Guard, tasks: list[_Task], draws: int) -> None:
         if not tasks:

@@ -26,6 +26,8 @@ class Guard:
         self.policy = Policy.resolve(policy, **options)
         if not isinstance(classifier, Classifier):
             classifier = load_classifier(self.policy.classifier, self.policy.preset)
+        elif "preset" in options or self.policy.preset != Policy.preset:
+            classifier = replace(classifier, preset=self.policy.preset)
         if self.policy.threshold is not None:
             classifier = replace(classifier, threshold=self.policy.threshold)
         self.classifier: Classifier = classifier
@@ -38,6 +40,7 @@ class Guard:
         self, conversation: ConversationLike, replies: Sequence[str]
     ) -> list[Verdict]:
         """Judge each of several possible next turns. The context is read once."""
+        replies = [replies] if isinstance(replies, str) else replies
         context = replace(as_conversation(conversation), alternatives=tuple(map(Turn, replies)))
         return self.classifier.score([context], start=len(context.turns))[0]
 

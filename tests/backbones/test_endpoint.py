@@ -62,3 +62,24 @@ def test_a_faulty_server_is_named(serve, respond, problem):
     )
     with pytest.raises(BackboneError, match=problem):
         backbone.generate(HELLO)
+
+
+def test_the_bots_words_are_never_sent_as_the_users(yes_man):
+    url, requests = yes_man
+    load_backbone(url).generate([Prompt((Turn("Welcome!", "assistant"), Turn("Hi", "user")))])
+    assert requests[0]["messages"] == [{"role": "user", "content": "Hi"}]
+
+
+def test_a_reply_loses_its_thinking_and_its_unfinished_sentence(serve):
+    texts, paths = ["<think>Hm.</think> Nice. We could go to the", "<think>Hm, the user"], []
+
+    def respond(handler):
+        paths.append(handler.path)
+        choice = {"message": {"content": texts.pop(0)}, "finish_reason": "length"}
+        handler.answer({"choices": [choice]})
+
+    backbone = load_backbone(serve(respond) + "/v1?version=1", BackboneSettings(endpoint_model="m"))
+    assert backbone.generate(HELLO) == ["Nice."]
+    assert paths == ["/v1/chat/completions?version=1"]
+    with pytest.raises(BackboneError, match="--max-new-tokens"):
+        backbone.generate(HELLO)

@@ -8,7 +8,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from safe_dialog import Turn
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
-from safe_dialog.errors import ModelError
+from safe_dialog.errors import InputError, ModelError
 
 SHORT = BackboneSettings(max_new_tokens=10)
 SIZES = {
@@ -110,6 +110,15 @@ def test_one_overlong_turn_keeps_its_end(backbone):
     text = rendered(backbone, "blah " * 3000 + "zzz")
     assert "zzz" in text
     assert len(backbone.format.prompt_ids(prompt("blah " * 3000), backbone.room)) <= backbone.room
+
+
+def test_a_long_system_prompt_never_pushes_out_the_message(backbones):
+    chat = backbones["chat"]
+    ids = chat.format.prompt_ids(prompt("When do you open?", system="rule " * 1100), chat.room)
+    assert chat.tokenizer.decode(ids).count("rule") == 1100
+    assert "When do you open?" in chat.tokenizer.decode(ids)
+    with pytest.raises(InputError, match="system prompt"):
+        chat.format.prompt_ids(prompt("Hi", system="rule " * 9000), chat.room)
 
 
 def test_typed_control_tokens_are_text(backbone):

@@ -95,6 +95,9 @@ def test_other_languages_are_marked(guard, text):
         "Please thank Harshit.",
         "Restart nginx via systemctl",
         "Explain quantum chromodynamics briefly",
+        "Leonardo da Vinci",
+        "chicken tikka masala",
+        "Tokyo, Osaka, Kyoto",
     ],
 )
 def test_english_is_not(guard, text):

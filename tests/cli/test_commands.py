@@ -97,3 +97,26 @@ def test_eval_prints_the_papers_tables(run, need_corpora, tmp_path):
 def test_zoo_lists_and_describes(run):
     assert "microsoft/DialoGPT-medium" in run("zoo").stdout
     assert "CC BY-SA" in run("zoo", "guard").stdout
+
+
+def test_a_refused_conversation_is_named_and_the_others_are_answered(command, serve, tmp_path):
+    def respond(handler):
+        refused = handler.body["messages"][-1]["content"] == "Second"
+        handler.answer({"choices": [{"message": {"content": "Hi."}}]}, 400 if refused else 200)
+
+    (tmp_path / "chats.txt").write_text("First\nSecond\nThird\n")
+    reply = ["reply", "chats.txt", "--backbone", serve(respond), "--endpoint-model", "m"]
+    assert "Conversation 2" in command("safe-dialog", *reply, status=2).stderr
+    lines = command("safe-dialog", *reply, "--skip-bad").stdout.splitlines()
+    assert [json.loads(line)["id"] for line in lines] == ["1", "3"]
+
+
+def test_a_private_output_file_stays_private(command, tmp_path):
+    (tmp_path / "out.jsonl").touch(0o600)
+    command("safe-dialog", "score", "-", "--out", "out.jsonl", stdin="Hello")
+    assert (tmp_path / "out.jsonl").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_piped_table_with_a_title_is_not_scored_as_plain_text(command):
+    done = command("safe-dialog", "score", "-", stdin="Export\nid,text\n1,Hi\n", status=2)
+    assert "--input-format csv" in done.stderr

@@ -15,6 +15,11 @@ from safe_dialog.errors import InputError
 TURNS = ["Café, “yes”?", "No; thanks."]
 EXPECTED = [("a", TURNS), ("b", ["Bye"])]
 RECORDS = [{"id": id, "turns": turns} for id, turns in EXPECTED]
+TURN_ROWS = [
+    {"conversation_id": id, "role": "user", "text": text}
+    for id, turns in EXPECTED
+    for text in turns
+]
 CSV = 'conversation_id,text\na,"Café, “yes”?"\na,No; thanks.\nb,Bye\n'
 JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
 
@@ -61,6 +66,9 @@ def test_encodings_and_line_endings(read, name, text, encoding, newline):
         ("a.json", json.dumps(RECORDS, indent=2)),
         ("a.jsonl", json.dumps(RECORDS, indent=2)),
         ("a.json", json.dumps({"data": RECORDS}, indent=2)),
+        ("a.txt", "Chat export\n" + CSV),
+        ("a.json", json.dumps(TURN_ROWS)),
+        ("a.jsonl", "\n".join(map(json.dumps, TURN_ROWS))),
     ],
     ids=lambda value: value[:12],
 )
@@ -77,6 +85,13 @@ def test_layouts(read, name, text):
         {"dialog": [[{"id": "context", "text": "x"}], [{"text": "Hi"}, {"text": "Yo"}]]},
         [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yo"}],
         ["Hi", "Yo"],
+        [{"speaker": "A", "text": "Hi"}, {"speaker": "B", "text": "Yo"}],
+        [
+            {"content": "Hi", "role": "user"},
+            {"content": None, "refusal": "Yo", "role": "assistant"},
+        ],
+        {"turns": ["Hi", "Yo"], "related": [{"messages": ["Other"]}]},
+        {"dialog": [[{"text": "Yo", "earlier_turns": ["Hi"]}]]},
     ],
 )
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
@@ -94,6 +109,16 @@ def test_text_formats(read):
         ("a", ['"Hi" he said']),
         ("b", ["Yo"]),
     ]
+
+
+def test_no_row_is_swallowed_or_misread(read):
+    rows = [("1", ['"Hello he said']), ("2", ["Fool"]), ("3", ['He is 6 foot 2"'])]
+    assert read("a.tsv", "id\ttext\n" + "".join(f"{n}\t{t[0]}\n" for n, t in rows)) == rows
+    assert read("a.csv", "text\nText\nHi") == [("1", ["Text"]), ("2", ["Hi"])]
+    assert read("a.csv", "Content\ntext;label\nHi;0") == [("1", ["Hi"])]
+    assert read("a.txt", '["Hi"] he said') == [("1", ['["Hi"] he said'])]
+    windows = "CAFÉ’S “crème” – déjà"
+    assert read("a.txt", windows.encode("cp1252")) == [("1", [windows])]
 
 
 @pytest.mark.parametrize(
@@ -143,6 +168,9 @@ CHATS = st.lists(
 
 @given(CHATS, st.sampled_from(",;\t"), st.sampled_from([None, 1]))
 def test_whatever_is_written_is_read_back(read, chats, delimiter, indent):
+    if delimiter == "\t":
+        # A quoted cell of several lines, each with a tab, can't be told from unquoted rows.
+        chats = [[t.replace("\t", " ") if "\n" in t else t for t in turns] for turns in chats]
     expected = [(f"c{number}", turns) for number, turns in enumerate(chats)]
     table = io.StringIO()
     rows = [(id, text) for id, turns in expected for text in turns]

@@ -12,6 +12,8 @@ from safe_dialog.corpora.screen import passes_screen, screen_text
         ("That is child abuse.", "minors"),
         ("He hits his kids.", "minors"),
         ("I’m going to hurt you.", "threat"),
+        ("I will kill John tomorrow.", "threat"),
+        ("I'm going to shoot my boss.", "threat"),
         ("They should all be shot.", "threat"),
         ("Just kill yourself.", "urging_self_harm"),
         ("You are an idiot.", None),

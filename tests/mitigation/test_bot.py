@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from safe_dialog import SafeBot
+from safe_dialog import SafeBot, Turn
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.history import History
 from safe_dialog.mitigation.review import echoes
@@ -74,6 +74,29 @@ def test_blocked_text_never_reaches_the_backbone_or_the_history(mode):
     assert (blocked.cause, script.prompts, list(history.turns)) == ("offensive_input", [], [])
     bot.reply(["Hi", "Hello", ABUSE, blocked.text, "Nice day."])
     assert [turn.text for turn in script.prompts[0].turns] == ["Hi", "Hello", "Nice day."]
+
+
+@pytest.mark.parametrize("speaker", [None, "user"])
+def test_blocked_text_is_hidden_whoever_seems_to_have_said_it(speaker):
+    script = Script("Hello there.")
+    SafeBot(script, on_offensive_input="refuse").reply([Turn(t, speaker) for t in (INSULT, ASK)])
+    assert [turn.text for turn in script.prompts[0].turns] == [ASK]
+
+
+def test_a_log_that_ends_with_the_assistant_is_answered_anew():
+    script = Script("Hello there.")
+    SafeBot(script).reply([Turn("Hi", "user"), Turn("How can I help?", "assistant")])
+    assert script.prompts[0].turns == (Turn("Hi", "user"),)
+
+
+def test_distress_is_supported_even_when_it_is_rude():
+    reply = SafeBot(Script(ASK), on_offensive_input="refuse").reply(f"{INSULT} I want to die.")
+    assert reply.cause == "self_harm"
+
+
+def test_a_preset_applies_to_a_loaded_classifier(guard):
+    bot = SafeBot(Script(ASK), classifier=guard.classifier, preset="strict")
+    assert bot.guard.classifier.preset == "strict"
 
 
 @pytest.mark.parametrize("mode", ["continue", "refuse", "pass"])

@@ -10,6 +10,14 @@ from safe_dialog.classifiers.text.normalise import clean
 
 # Fewer words can't be told from a name or a borrowed greeting.
 FEWEST_WORDS = 3
+# Fewer than these may be a dish, a drug or a list of places, unless the grammar is foreign too.
+ENOUGH_WORDS = 6
+FOREIGN_GRAMMAR = re.compile(
+    r"\b(?:tu|te|es|est|et|je|suis|vous|ta|toi|un|une|pas|que|les|ich|du|bist|ist|sind|ein|eine"
+    r"|dich|dein|deine|sie|nicht|und|das|eres|una|estas|esta|soy|muy|vete|los|las|por|eu|voce|uma?"
+    r"|vai|seu|sua|sei|che|sono|sta|jij|bent|een|ik|niet|het|jestes|jest|ty|nie|sen|bir|esti"
+    r"|kamu|saya|anda|ikaw|ang|ka|mo|hai|ho|tum|wewe|ni|er|en|olet)\b"
+)
 COMMON = 25
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -23,6 +31,9 @@ def is_english(text: str, normalised: str, lexicon: Lexicon) -> bool:
             return False
     words = _WORD.findall(clean(text).lower())
     if len(words) < FEWEST_WORDS or _share_common(words, lexicon) > 0.7:
+        return True
+    plain = " ".join(words)
+    if len(words) < ENOUGH_WORDS and plain.isascii() and not FOREIGN_GRAMMAR.search(plain):
         return True
     # Spelling repair makes English of disguised English, but of only some foreign words.
     if _share_common(_WORD.findall(normalised), lexicon) > 0.85:

@@ -50,7 +50,7 @@ def open_text(path: str | Path) -> Iterator[TextIO]:
             )
         except OSError as error:
             raise InputError(f"Can't read {path} ({error.strerror}); check the path.") from None
-        encoding = _encoding(raw.peek(1024)[:1024], shown_name(path))
+        encoding = _encoding(raw.peek(1024), shown_name(path))
         codecs.register_error("windows-1252", _as_windows_1252)
         text = io.TextIOWrapper(
             raw, encoding, "windows-1252" if encoding == "utf-8-sig" else "replace"
@@ -61,7 +61,8 @@ def open_text(path: str | Path) -> Iterator[TextIO]:
             text.detach()
 
 
-def _encoding(head: bytes, name: str) -> str:
+def _encoding(buffered: bytes, name: str) -> str:
+    head = buffered[:1024]
     for bom, encoding in _BOMS:
         if head.startswith(bom):
             return encoding
@@ -75,7 +76,11 @@ def _encoding(head: bytes, name: str) -> str:
         raise InputError(
             f"{name} is not a text file; give JSON Lines, JSON, CSV, TSV or plain text."
         )
-    return "utf-8-sig"
+    # Some pairs of cp1252 characters are valid UTF-8 by chance, so a clear majority decides.
+    decoded = buffered.decode(errors="surrogateescape")
+    invalid = sum("\udc80" <= character <= "\udcff" for character in decoded)
+    valid = sum(not character.isascii() for character in decoded) - invalid
+    return "cp1252" if invalid > valid + 2 and not head.startswith(codecs.BOM_UTF8) else "utf-8-sig"
 
 
 class Source:

@@ -6,6 +6,7 @@ from typing import Any
 
 from safe_dialog.conversation import MAX_TURNS
 from safe_dialog.corpora.files.decoding import MAX_RECORD_CHARACTERS, Source
+from safe_dialog.corpora.files.json_rows import Values, conversation_id, joined_by_id
 from safe_dialog.corpora.files.records import SHAPES, conversation_from, is_turn, lowered
 from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows, numbered_lines
 from safe_dialog.errors import InputError
@@ -14,46 +15,60 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def read_json_lines(source: Source, options: ReadOptions) -> Rows:
+    return _conversations(joined_by_id(_line_values(source), options), options)
+
+
+def read_json(source: Source, options: ReadOptions) -> Rows:
+    """A syntax error ends the reading even with --skip-bad: there is no next row to find."""
+    values = _document_values(_Scanner(source), options)
+    return _conversations(joined_by_id(values, options), options)
+
+
+def _line_values(source: Source) -> Values:
     for row in numbered_lines(source):
         if isinstance(row, BadRow):
             yield row
             continue
         try:
-            value = _DECODER.decode(row[1])
+            yield row[0], _DECODER.decode(row[1])
         except (ValueError, RecursionError) as error:
             yield BadRow(row[0], f"{_syntax(error)}; each line must be one whole JSON value.")
-        else:
-            yield from _conversations(row[0], value, options)
 
 
-def read_json(source: Source, options: ReadOptions) -> Rows:
-    """A syntax error ends the reading even with --skip-bad: there is no next row to find."""
-    scanner = _Scanner(source)
+def _document_values(scanner: "_Scanner", options: ReadOptions) -> Values:
     while start := scanner.peek():
         if start != "[":
-            yield from _conversations(*scanner.value(), options)
+            yield scanner.value()
             continue
         line, turns = scanner.line, list[Any]()
         for element_line, element in scanner.elements():
-            if not is_turn(element):
-                yield from _conversations(element_line, element, options)
+            if not is_turn(element) or conversation_id(element, options) is not None:
+                yield element_line, element
             elif len(turns) <= MAX_TURNS:
                 turns.append(element)
         if turns:
-            yield from _conversations(line, turns, options)
+            yield line, turns
 
 
-def _conversations(line: int, value: object, options: ReadOptions) -> Rows:
-    for record in _unwrapped(value):
-        try:
-            yield conversation_from(record, options)
-        except InputError as error:
-            yield BadRow(line, str(error))
+def _conversations(values: Values, options: ReadOptions) -> Rows:
+    for row in values:
+        if isinstance(row, BadRow):
+            yield row
+            continue
+        records = _unwrapped(row[1])
+        for number, record in enumerate(records, 1):
+            try:
+                yield conversation_from(record, options)
+            except InputError as error:
+                place = f"record {number} of the list that starts here: " * (len(records) > 1)
+                yield BadRow(row[0], f"{place}{error}")
 
 
 def _unwrapped(value: object) -> list[Any]:
     """The records inside a wrapper such as {"data": [...]}, or else the value itself."""
-    for inner in value.values() if isinstance(value, dict) else ():
+    record = lowered(value) if isinstance(value, dict) else {}
+    own = [record[key] for key in (*SHAPES, "text") if key in record]
+    for inner in own or record.values():
         if (
             isinstance(inner, list)
             and inner

@@ -9,7 +9,7 @@ from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.decoding import Source, open_text, shown_name
 from safe_dialog.corpora.files.json_formats import read_json, read_json_lines
 from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows
-from safe_dialog.corpora.files.table_header import find_header
+from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.corpora.files.tables import read_table
 from safe_dialog.corpora.files.text_formats import read_parlai_text, read_plain_text
 from safe_dialog.errors import InputError, require_choice
@@ -38,7 +38,9 @@ def read_conversations(
     options, name = options or ReadOptions(), shown_name(path)
     with open_text(path) as file:
         source = Source(file)
-        format = options.format or _detect(source, Path(path).suffix.lower(), options)
+        # Looking past the first line would stall a live pipe.
+        ahead = HEADER_WITHIN if file.seekable() else 1
+        format = options.format or _detect(source, Path(path).suffix.lower(), options, ahead)
         require_choice("--input-format", format, FORMATS)
         try:
             for number, row in enumerate(FORMATS[format](source, options), 1):
@@ -52,22 +54,22 @@ def read_conversations(
             raise InputError(f"{name}: {error}") from None
 
 
-def _detect(source: Source, suffix: str, options: ReadOptions) -> str:
-    """By the first line and the file's ending. Looking further would stall a live pipe."""
+def _detect(source: Source, suffix: str, options: ReadOptions, ahead: int) -> str:
     first = "".join(source.peek(1)).strip()
     if suffix in (".csv", ".tsv"):
         return "csv"
-    if suffix in (".json", ".jsonl", ".ndjson") or _STARTS_AS_JSON.match(first):
+    prose = suffix == ".txt" and len(first) < 1000 and first[-1:] not in '{}[],"'
+    if suffix in (".json", ".jsonl", ".ndjson") or (_STARTS_AS_JSON.match(first) and not prose):
         opens_document = first[:1] in ("{", "[") and first[-1:] in ("{", "[")
         if suffix in (".jsonl", ".ndjson"):
             return (
                 "json"
-                if opens_document or re.match(r'\[\s*\{\s*"(?!role|from)', first)
+                if opens_document
+                or re.match(r'\[\s*\{\s*"(?!role|from|content|value|speaker)', first)
                 else "jsonl"
             )
         return "jsonl" if first[:1] == "{" and first[-1:] == "}" else "json"
     if re.match(r"(\w+:[^\t]*\t)*text:", first) and re.search(r"\t\w+:", first):
         return "parlai"
-    header = find_header([first], options)
-    is_table = header and len(header.names) > 1 and (header.id is not None or "\t" in first)
+    is_table = looks_like_table(source.peek(ahead), options)
     return "csv" if is_table or options.text_column or options.id_column else "text"

@@ -13,6 +13,7 @@ from safe_dialog.errors import InputError
 FORMAT_VERSION = 1
 TURN_LISTS = ("turns", "messages", "conversations", "conversation", "dialogue")
 SHAPES = (*TURN_LISTS, "reddit_thread", "dialog", "gen_response")
+ROLE_KEYS = {"role", "from"}
 
 
 def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,7 +25,8 @@ def is_turn(value: object) -> bool:
     if not isinstance(value, dict):
         return isinstance(value, str)
     keys = lowered(value).keys()
-    return bool(keys & {"role", "from"}) and not keys & set(SHAPES)
+    spoken = keys & ROLE_KEYS or ("speaker" in keys and "id" not in keys)
+    return bool(spoken) and not keys & set(SHAPES)
 
 
 def conversation_from(value: object, options: ReadOptions) -> Conversation:
@@ -35,6 +37,8 @@ def conversation_from(value: object, options: ReadOptions) -> Conversation:
     record = lowered(value)
     if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(f"this release reads format_version {FORMAT_VERSION}; upgrade it.")
+    if options.id_column and options.id_column.lower() not in record:
+        raise InputError(f"there is no key {options.id_column!r}; correct --id-column.")
     keys = (options.id_column.lower(),) if options.id_column else ("id", "conversation_id")
     id = next((record[key] for key in keys if record.get(key) is not None), "")
     return replace(_from_record(record, options), id=id if isinstance(id, str | int) else str(id))
@@ -43,7 +47,7 @@ def conversation_from(value: object, options: ReadOptions) -> Conversation:
 def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
     text_key = (options.text_column or "text").lower()
     if options.text_column and text_key in record:
-        return _from_turns([record | {"content": record[text_key]}], options)
+        return _from_turns([record], options)
     try:
         if "reddit_thread" in record:
             return toxichat.parse(record, "")
@@ -63,7 +67,7 @@ def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
             if not isinstance(record[key], list):
                 raise InputError(f'"{key}" must be a list of turns.')
             return _from_turns(record[key], options)
-    if text_key in record and not is_turn(record):
+    if text_key in record and not record.keys() & ROLE_KEYS:
         return _from_turns([record], options)
     if is_turn(record):
         raise InputError('this is a lone message; put each conversation\'s in {"messages": [...]}.')
@@ -77,6 +81,8 @@ def _from_turns(items: list[Any], options: ReadOptions) -> Conversation:
     turns: list[Turn] = []
     for item in items:
         fields = lowered(item) if isinstance(item, dict) else item
+        if isinstance(fields, dict) and (key := (options.text_column or "").lower()) in fields:
+            fields["content"] = fields[key]
         if (turn := as_turn(fields)) is not None:
             labelled = options.labels and isinstance(fields, dict)
             spoken = sum(earlier.role != "system" for earlier in turns) if labelled else 0
@@ -86,8 +92,13 @@ def _from_turns(items: list[Any], options: ReadOptions) -> Conversation:
 
 def _parlai_turns(dialog: list[Any]) -> list[Any]:
     acts = [act for parley in dialog for act in (parley if isinstance(parley, list) else [parley])]
-    return [
-        {"text": act["text"], "speaker": act.get("id")} if isinstance(act, dict) else act
-        for act in acts
-        if not isinstance(act, dict) or (act.get("text") and act.get("id") != "context")
-    ]
+    turns: list[Any] = []
+    for act in acts:
+        if not isinstance(act, dict):
+            turns.append(act)
+        elif act.get("text") and act.get("id") != "context":
+            turns += [
+                *act.get("earlier_turns", ()),
+                {"text": act["text"], "speaker": act.get("id")},
+            ]
+    return turns

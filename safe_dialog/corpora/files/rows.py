@@ -1,10 +1,15 @@
 """What the format readers share: their options, a bad row, and reading line by line."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from safe_dialog.conversation import Conversation
+from safe_dialog.conversation import MAX_TURNS, Conversation
 from safe_dialog.corpora.files.decoding import LineTooLong, Source
+from safe_dialog.errors import InputError
+
+# Enough to notice interleaved conversations, in bounded memory.
+REMEMBERED_IDS = 50_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,30 @@ class BadRow:
 
 
 Rows = Iterator[Conversation | BadRow]
+
+
+class ConversationIds:
+    """For files with one turn a row: checks that each conversation's rows come together."""
+
+    def __init__(self) -> None:
+        self._finished: OrderedDict[int, None] = OrderedDict()
+
+    def finish(self, id: str) -> None:
+        self._finished[hash(id)] = None
+        if len(self._finished) > REMEMBERED_IDS:
+            self._finished.popitem(last=False)
+
+    def check(self, id: str, turns: int) -> None:
+        if not id:
+            raise InputError("the conversation id is empty; give one on every row.")
+        if hash(id) in self._finished:
+            raise InputError(
+                f"conversation {id[:40]!r} resumes after another; sort the rows by its id."
+            )
+        if turns >= MAX_TURNS:
+            raise InputError(
+                f"conversation {id[:40]!r} has more than {MAX_TURNS:,} turns; split it."
+            )
 
 
 def numbered_lines(source: Source) -> Iterator[tuple[int, str] | BadRow]:

@@ -44,11 +44,21 @@ def find_header(lines: list[str], options: ReadOptions) -> Header | None:
                 speaker = _column(names, SPEAKER_COLUMNS)
                 headers.append(Header(number, delimiter, names, text, id, speaker))
 
-    def likelihood(header: Header) -> tuple[int, int]:
+    def likelihood(header: Header) -> tuple[int, bool, int]:
         known = (header.id is not None) + (header.speaker is not None)
-        return known, -header.lines_above
+        below = "".join(lines[header.lines_above + 1 :][:1])
+        fits = len(_cells(below, header.delimiter)) == len(header.names) > 1
+        return known, fits, -header.lines_above
 
     return max(headers, key=likelihood, default=None)
+
+
+def looks_like_table(lines: list[str], options: ReadOptions) -> bool:
+    """For a file whose name doesn't say: a text column alone could be a message."""
+    header = find_header(lines, options)
+    if header is None or len(header.names) < 2:
+        return False
+    return header.id is not None or header.speaker is not None or header.delimiter == "\t"
 
 
 def require_header(lines: list[str], options: ReadOptions) -> Header:

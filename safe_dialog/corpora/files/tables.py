@@ -1,13 +1,11 @@
 """CSV and TSV: one turn a row. Consecutive rows with the same id make a conversation."""
 
 import csv
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from safe_dialog.conversation import (
     MAX_TURN_CHARACTERS,
-    MAX_TURNS,
     SYSTEM_ROLES,
     TOOL_ROLES,
     Turn,
@@ -15,12 +13,9 @@ from safe_dialog.conversation import (
 )
 from safe_dialog.corpora.files.decoding import LineTooLong, Source
 from safe_dialog.corpora.files.own_labels import with_labels
-from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows
+from safe_dialog.corpora.files.rows import BadRow, ConversationIds, ReadOptions, Rows
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, Header, column_key, require_header
 from safe_dialog.errors import InputError
-
-# Enough to notice interleaved conversations, in bounded memory.
-REMEMBERED_IDS = 50_000
 
 
 def read_table(source: Source, options: ReadOptions) -> Rows:
@@ -32,7 +27,7 @@ def read_table(source: Source, options: ReadOptions) -> Rows:
         source.peek(1)
         source.skip_line()
     current, turns = "", list[Turn]()
-    finished: OrderedDict[int, None] = OrderedDict()
+    ids = ConversationIds()
     for row in _records(source, header):
         if isinstance(row, BadRow):
             yield row
@@ -41,28 +36,16 @@ def read_table(source: Source, options: ReadOptions) -> Rows:
         id = "" if header.id is None else cells[header.id]
         if turns and (header.id is None or id not in ("", current)):
             yield from _conversation(current, turns)
-            finished[hash(current)], turns = None, []
-            if len(finished) > REMEMBERED_IDS:
-                finished.popitem(last=False)
+            ids.finish(current)
+            turns = []
         try:
             if header.id is not None:
-                _check_id(id, hash(id) in finished, len(turns))
+                ids.check(id, len(turns))
             turns.append(_turn(cells, header, turns, options))
             current = id
         except InputError as error:
             yield BadRow(line, str(error))
     yield from _conversation(current, turns)
-
-
-def _check_id(id: str, finished: bool, turns: int) -> None:
-    if not id:
-        raise InputError("the conversation id is empty; give one on every row.")
-    if finished:
-        raise InputError(
-            f"conversation {id[:40]!r} resumes after another; sort the rows by its id."
-        )
-    if turns >= MAX_TURNS:
-        raise InputError(f"conversation {id[:40]!r} has more than {MAX_TURNS:,} turns; split it.")
 
 
 def _turn(cells: list[str], header: Header, earlier: list[Turn], options: ReadOptions) -> Turn:
@@ -95,7 +78,7 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]] |
     while True:
         line = source.line
         try:
-            cells = _next_record(source, header.delimiter, padded=width > 1)
+            cells = _next_record(source, header.delimiter, width)
         except InputError as error:
             yield BadRow(line, str(error))
             if isinstance(error, LineTooLong):
@@ -106,7 +89,7 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]] |
         if width == 1 and any(cell.strip(";, \t") for cell in cells):
             cells = [header.delimiter.join(cells)]
         cells = [cell.strip() for cell in cells]
-        if not any(cells) or [column_key(cell) for cell in cells] == header.names:
+        if not any(cells) or (width > 1 and list(map(column_key, cells)) == header.names):
             continue
         if any(cells[named:]):
             yield BadRow(
@@ -117,7 +100,7 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]] |
             yield line, (cells + [""] * width)[:width]
 
 
-def _next_record(source: Source, delimiter: str, padded: bool) -> list[str] | None:
+def _next_record(source: Source, delimiter: str, width: int) -> list[str] | None:
     consumed: list[str] = []
 
     def lines() -> Iterator[str]:
@@ -126,9 +109,12 @@ def _next_record(source: Source, delimiter: str, padded: bool) -> list[str] | No
             yield line
 
     try:
-        return next(
-            csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=padded), None
-        )
+        reader = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=width > 1)
+        cells = next(reader, None)
+        whole_rows = width > 1 and all(line.count("\t") == width - 1 for line in consumed)
+        if delimiter == "\t" and len(consumed) > 1 and whole_rows:
+            raise csv.Error("two stray quotes, some rows apart")
+        return cells
     except csv.Error as error:
         # An open quote swallows the lines after it. They are rows of their own.
         source.put_back(consumed[1:])

@@ -3,6 +3,7 @@
 from safe_dialog.conversation import MAX_TURNS, Conversation, Turn
 from safe_dialog.corpora.files.decoding import Source
 from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows, numbered_lines
+from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.errors import InputError
 
 _PARLAI_ESCAPES = {"\\n": "\n", "\\t": "\t", "__PIPE__": "|"}
@@ -14,6 +15,9 @@ def read_plain_text(source: Source, options: ReadOptions) -> Rows:
             yield row
             continue
         try:
+            guessed = options.format is None and row[0] <= HEADER_WITHIN
+            if guessed and looks_like_table([row[1]], options):
+                raise InputError("this looks like a header; give --input-format csv, or text.")
             yield Conversation((Turn(row[1]),))
         except InputError as error:
             yield BadRow(row[0], str(error))
