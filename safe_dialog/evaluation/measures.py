@@ -50,6 +50,8 @@ def measure(name: str, statistic: Statistic, rows: Sequence[Row]) -> Measure | N
         )
         resampled = [statistic(gold, predicted, draw[cluster]) for draw in draws]
     low, high = np.nanquantile(resampled, [0.025, 0.975])
+    # Resampling only ever adds to a calibration error, so its interval could miss the value.
+    low, high = min(low, value), max(high, value)
     if statistic is rate and value in (0, 1):
         low, high = none_or_all_interval(value, count)
     return Measure(name, round(value, 4), round(float(low), 4), round(float(high), 4), len(rows))

@@ -31,6 +31,8 @@ class ClassifierConfig:
     lora_layers: int = 0
     counterfactuals: bool = False
     augment: float = 0.0
+    # The share of the base model's weights that is mixed back in at the end, against overfitting.
+    base_share: float = 0.0
     choose_epoch: bool = True
     init: str | None = None
     seed: int = 0

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from accelerate.utils import set_seed
+from torch import Tensor
 from transformers import AutoTokenizer
 
 from safe_dialog.classifiers.graph import CONTEXT_HEADS
@@ -48,9 +49,13 @@ def train_classifier(
     builder = _batch_builder(stages)
     network = build_network(config, len(builder.heads))
     _claim(work, config)
+    base = _encoder_weights(network) if config.base_share else {}
     _start_from(config.init, network)
     for stage in stages:
         _fit(network, stage, builder, work if stage is stages[-1] else work / "first-stage")
+    for name, weights in base.items():
+        trained = network.encoder.get_parameter(name).data
+        trained.lerp_(weights.to(trained.device), config.base_share)
 
     from safe_dialog.classifiers.training.calibrate import calibrate
     from safe_dialog.classifiers.training.export import write_weights
@@ -67,6 +72,11 @@ def train_classifier(
         manifest.save(folder)
         write_card(manifest, folder)
     return manifest
+
+
+def _encoder_weights(network: Network) -> dict[str, Tensor]:
+    named = network.encoder.named_parameters()
+    return {name: weights.detach().clone() for name, weights in named if weights.requires_grad}
 
 
 def _fit(network: Network, stage: Mixture, builder: BatchBuilder, work: Path) -> None:
