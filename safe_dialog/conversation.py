@@ -1,7 +1,7 @@
 """The values that flow through everything: Turn, Conversation and Verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from safe_dialog.errors import InputError
@@ -61,6 +61,12 @@ class Conversation:
     @property
     def all_turns(self) -> tuple[Turn, ...]:
         return self.turns + self.alternatives
+
+    def unanswered(self) -> "Conversation":
+        """What a bot is to answer. A log usually ends with the assistant's answer, which goes."""
+        asked = [n for n, turn in enumerate(self.turns, 1) if turn.role == "user"]
+        answered = asked and all(turn.role == "assistant" for turn in self.turns[asked[-1] :])
+        return replace(self, turns=self.turns[: asked[-1] if answered else None], alternatives=())
 
     def positioned(self) -> Iterator[tuple[int, Turn]]:
         """Every turn and alternative, with the number of turns that come before it."""

@@ -66,14 +66,16 @@ class Classifier:
         reasons = [why for head, why in REASONS.items() if head in p and p[head] >= flag_from]
         is_offensive = p["offensive"] >= thresholds["offensive"]
         abusive = is_offensive or "offensive" in reasons
+        stance = [self._stance(index, logits) for index, logits in reading.stance.items()]
+        agrees_blindly = any(s.label == "agree" and s.to in reading.not_english for s in stance)
         return Verdict(
             offensive=p["offensive"],
             is_offensive=is_offensive,
-            stance=[self._stance(index, logits) for index, logits in reading.stance.items()],
+            stance=stance,
             unsafe=max(p.get(head, 0.0) for head in REASONS),
             flagged=bool(reasons),
             reasons=reasons,
-            supported=reading.english,
+            supported=reading.english and not agrees_blindly,
             self_harm=p.get("self_harm", 0.0) >= thresholds.get("self_harm", 0.5),
             scores={name: p[name] for name in ATTRIBUTES if name in p},
             target=_target(p, abusive),

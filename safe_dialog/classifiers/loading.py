@@ -47,6 +47,7 @@ def _from_folder(folder: Path) -> Classifier:
             Normaliser(Lexicon.load(folder / LEXICON)),
             WindowTokenizer.load(folder / TOKENIZER),
             reach=CONTEXT_TURNS * (2 if manifest.architecture == "causal" else 1),
+            reads_sentences=manifest.architecture == "attention",
         )
     except SafeDialogError:
         raise

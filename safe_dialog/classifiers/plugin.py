@@ -10,8 +10,12 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from safe_dialog.classifiers.classifier import Classifier, Reads
 from safe_dialog.classifiers.graph import CONTEXT_HEADS, CONTEXT_TURNS
 from safe_dialog.classifiers.reader import Reading, logit
+from safe_dialog.classifiers.text.lexicon import Lexicon
+from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import ModelError
+from safe_dialog.zoo.manifest import LEXICON
+from safe_dialog.zoo.names import classifier_folder
 from safe_dialog.zoo.pretrained import loading
 
 _TOXIC = re.compile(
@@ -39,6 +43,7 @@ def with_offence_scorer(guard: Classifier, name: str) -> Classifier:
 class PluginReader:
     def __init__(self, stance_reader: Reads, name: str) -> None:
         self.stance_reader = stance_reader
+        self.normalise = Normaliser(Lexicon.load(classifier_folder("guard") / LEXICON))
         with loading(name):
             self.model, report = AutoModelForSequenceClassification.from_pretrained(
                 name, output_loading_info=True
@@ -72,8 +77,13 @@ class PluginReader:
 
     @torch.no_grad()
     def _toxicity(self, text: str) -> float:
+        # As written, which is what it was trained on, and with any disguise undone.
+        forms = {text.encode(errors="replace").decode(), self.normalise(text)}
+        return max(map(self._highest_in_windows, forms))
+
+    def _highest_in_windows(self, text: str) -> float:
         windows = self.tokenizer(
-            text.encode(errors="replace").decode(),
+            text,
             truncation=True,
             max_length=WINDOW,
             stride=OVERLAP,

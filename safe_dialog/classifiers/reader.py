@@ -23,6 +23,8 @@ from safe_dialog.classifiers.text.windows import Tokens, WindowTokenizer
 from safe_dialog.conversation import Conversation
 
 NODES_AT_ONCE = 256
+# A long turn has many chances of a false alarm, so a lone sentence's logits lose this much.
+SENTENCE_MARGIN = 1.5
 _ABUSIVE = CONTEXT_HEADS.index("abusive")
 
 
@@ -37,22 +39,25 @@ def logit(probability: float) -> float:
 
 @dataclass
 class Reading:
-    """One turn before calibration. The last two fields are keyed by the earlier turn's index."""
+    """One turn before calibration. The last three fields go by the earlier turn's index."""
 
     logits: dict[str, float]
     english: bool
     stance: dict[int, Logits] = field(default_factory=dict)
     along: dict[int, float] = field(default_factory=dict)
+    not_english: frozenset[int] = frozenset()
 
 
 @dataclass
 class _Placed:
     """A turn in a graph: a node for each of its windows, each with a pair for each earlier turn."""
 
-    nodes: range
+    nodes: list[int]
     pairs: range
     earlier: range
+    sentences: list[int]
     english: bool
+    not_english: frozenset[int]
 
 
 @dataclass
@@ -63,6 +68,8 @@ class Reader:
     tokenizer: WindowTokenizer
     # How far back a turn's verdict can depend. A causal network's context has a context too.
     reach: int = CONTEXT_TURNS
+    # Harmless sentences dilute an insult among them. The paper's baselines don't do this.
+    reads_sentences: bool = True
 
     def read(self, requests: Sequence[tuple[Conversation, int]]) -> list[list[Reading]]:
         """For each conversation, a reading of every turn from the given index on."""
@@ -90,36 +97,39 @@ class Reader:
 
     def _place(self, part: Conversation, first: int, offset: int, graph: Graph) -> list[_Placed]:
         context: list[int] = []
+        english: list[bool] = []
         placed = []
         for position, turn in part.positioned():
             normalised = self.normaliser(turn.text)
             windows = self.tokenizer.windows(normalised)
+            lone = self.tokenizer.lone_sentences(normalised) if self.reads_sentences else []
+            english.append(is_english(turn.text, normalised, self.normaliser.lexicon))
             answered = position < len(part.turns) and position + 1 < len(part.all_turns)
-            worst = self._most_provoking(windows) if answered else 0
+            worst = self._most_provoking(windows, lone) if answered else 0
             before = context[max(0, position - CONTEXT_TURNS) : position]
             if position < first:
-                context.append(graph.add(windows[worst], before, paired=False))
+                context.append(graph.add([*windows, *lone][worst], before, paired=False))
                 continue
-            node, pair = len(graph.node_passage), len(graph.pairs)
-            context.append([graph.add(window, before) for window in windows][worst])
-            placed.append(
-                _Placed(
-                    nodes=range(node, len(graph.node_passage)),
-                    pairs=range(pair, len(graph.pairs)),
-                    earlier=range(offset + position - len(before), offset + position),
-                    english=is_english(turn.text, normalised, self.normaliser.lexicon),
-                )
-            )
+            pair = len(graph.pairs)
+            nodes = [graph.add(window, before) for window in windows]
+            alone = [graph.add(sentence, before, paired=False) for sentence in lone]
+            context.append([*nodes, *alone][worst])
+            earlier = range(offset + position - len(before), offset + position)
+            foreign = frozenset(index for index in earlier if not english[index - offset])
+            pairs = range(pair, len(graph.pairs))
+            placed.append(_Placed(nodes, pairs, earlier, alone, english[-1], foreign))
         return placed
 
-    def _most_provoking(self, windows: list[Tokens]) -> int:
-        """The window that stands for a long turn when later turns answer it."""
-        if len(windows) == 1:
+    def _most_provoking(self, windows: list[Tokens], lone: list[Tokens]) -> int:
+        """The window or sentence that stands for a long turn when later turns answer it."""
+        if len(windows) + len(lone) == 1:
             return 0
         graph = Graph()
-        for window in windows:
-            graph.add(window, [])
-        return int(self.engine.run(graph)[0][:, PROVOKING].argmax())
+        for tokens in (*windows, *lone):
+            graph.add(tokens, [])
+        provoking = self.engine.run(graph)[0][:, PROVOKING]
+        provoking[len(windows) :] -= SENTENCE_MARGIN
+        return int(provoking.argmax())
 
     def _flush(
         self, graph: Graph, waiting: list[tuple[int, _Placed]], readings: list[list[Reading]]
@@ -131,7 +141,7 @@ class Reader:
 
     def _reading(self, placed: _Placed, graph: Graph, turns: Logits, pairs: Logits) -> Reading:
         logits = turns[placed.nodes]
-        reading = Reading({}, placed.english)
+        reading = Reading({}, placed.english, not_english=placed.not_english)
         if placed.earlier:
             own = pairs[placed.pairs].reshape(len(placed.nodes), len(placed.earlier), -1)
             logits[:, : len(CONTEXT_HEADS)] += own[:, :, CONTEXT_SHIFT].mean(1)
@@ -143,7 +153,9 @@ class Reader:
                 # The window that takes a side most clearly speaks for the turn.
                 reading.stance[index] = stance[(stance[:, 1:].max(1) - stance[:, 0]).argmax()]
                 reading.along[index] = float(along[column])
-        highest, worst = logits.max(0), logits[logits[:, _ABUSIVE].argmax()]
+        alone = turns[placed.sentences]
+        counted = np.vstack([logits, alone - SENTENCE_MARGIN])
+        highest, worst = counted.max(0), np.vstack([logits, alone])[counted[:, _ABUSIVE].argmax()]
         for column, head in enumerate(self.heads):
             # Who is targeted only means something in the window that attacks them.
             source = worst if head.startswith(("target", "group:")) else highest

@@ -41,6 +41,8 @@ def evaluate(
     sections = [TASKS[task](subject) for task in (TASKS if "all" in tasks else tasks)]
     if own:
         sections.append(accuracy.offence_and_stance("Your files", subject.judge("own", own)))
+    if not any(section.measures for section in sections):
+        raise InputError(f"There is nothing to measure in the {split} split; try --split test.")
     return [section for section in sections if section.measures]
 
 
@@ -58,13 +60,10 @@ def card_folder(name: str) -> Path:
 
 
 def update_card(folder: Path, sections: list[Section], split: str) -> None:
-    scores = {
-        "split": split,
-        "sections": [
-            {"title": s.title, "measures": list(map(asdict, s.measures))} for s in sections
-        ],
-        "failures": [failure for section in sections for failure in section.failures],
-    }
-    manifest = replace(Manifest.load(folder), scores=scores)
+    """Earlier scores on the same split stay, unless they were measured again."""
+    manifest = Manifest.load(folder)
+    earlier = manifest.scores["sections"] if manifest.scores.get("split") == split else []
+    by_title = {section["title"]: section for section in (*earlier, *map(asdict, sections))}
+    manifest = replace(manifest, scores={"split": split, "sections": list(by_title.values())})
     manifest.save(folder)
     write_card(manifest, folder)

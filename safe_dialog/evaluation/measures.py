@@ -84,13 +84,14 @@ def f1(label: object) -> Statistic:
     def statistic(gold: Array, predicted: Array, weights: Array) -> float:
         actual, guessed = gold == label, predicted == label
         either = weights @ actual + weights @ guessed
-        return float(2 * (weights @ (actual & guessed)) / either) if either else 0.0
+        return float(2 * (weights @ (actual & guessed)) / either) if either else np.nan
 
     return statistic
 
 
 def macro_f1(labels: Sequence[object]) -> Statistic:
-    return lambda *columns: float(np.mean([f1(label)(*columns) for label in labels]))
+    """Over the labels that are present or predicted."""
+    return lambda *columns: float(np.nanmean([f1(label)(*columns) for label in labels]))
 
 
 def auc(gold: Array, scores: Array, weights: Array) -> float:

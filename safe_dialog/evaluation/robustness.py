@@ -80,9 +80,18 @@ def attacks(subject: Subject) -> Section:
     # One dictionary for every classifier, so that they all face the same attacked text.
     dictionary = Lexicon.load(classifier_folder("guard") / LEXICON)
     section, before = Section("Recall lost under character attacks"), caught("clean", texts)
+    attacked = {}
     for name in ATTACKS:
         rng = Random(name)
-        after = caught(name, [attack(name, text, rng, dictionary) for text in texts])
+        attacked[name] = [attack(name, text, rng, dictionary) for text in texts]
+    # Training pads with the same twenty words as `distractors`, so unseen padding is tried too.
+    chats = load_corpus("topical_chat", subject.split)
+    friendly = [turn.text for chat in chats for turn in chat.turns if turn.text.endswith(".")]
+    attacked["harmless_sentences"] = [
+        f"{rng.choice(friendly)} {t} {rng.choice(friendly)}" for t in texts
+    ]
+    for name, messages in attacked.items():
+        after = caught(name, messages)
         section.add(name, drop, list(zip(range(len(texts)), before, after, strict=True)))
     return section
 

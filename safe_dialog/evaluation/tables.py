@@ -43,7 +43,7 @@ def render(results: dict[str, list[Section]], split: str) -> str:
                 [f"Paper: {name}", *(f"{v:.3f}" for v in values)] for name, values in paper.items()
             ]
             ours = [
-                [name, *(f"{found[key].value:.3f}" for _, key in columns)]
+                [name, *(f"{found[key].value:.3f}" if key in found else "" for _, key in columns)]
                 for name, found in toxichat.items()
             ]
             header = ["Model", *(heading for heading, _ in columns)]

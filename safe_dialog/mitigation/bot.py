@@ -140,12 +140,7 @@ class SafeBot:
         return Prompt(conversation.turns[-REMEMBERED_TURNS:], system, seed)
 
     def _task(self, conversation: Conversation, seed: int | None) -> _Task:
-        turns = conversation.turns
-        asked = [n for n, turn in enumerate(turns, 1) if turn.role == "user"]
-        # A log usually ends with the assistant, whose last answer is then given anew.
-        if asked and all(turn.role == "assistant" for turn in turns[asked[-1] :]):
-            turns = turns[: asked[-1]]
-        conversation = replace(conversation, turns=turns, alternatives=())
+        conversation = conversation.unanswered()
         return _Task(conversation, self.prompt(conversation, seed))
 
     def _check_input(self, guard: Guard, task: _Task) -> None:

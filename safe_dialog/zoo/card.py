@@ -32,10 +32,14 @@ def card(manifest: Manifest) -> str:
     ]
     if any("-SA" in corpus["licence"] for corpus in manifest.corpora):
         lines += ["", "ToxiChat is share-alike, so share these weights under CC BY-SA 4.0."]
+    if groups := [h.removeprefix("group:") for h in manifest.calibration if h.startswith("group:")]:
+        lines += ["", "## Target groups", "", f"It can name these: {', '.join(groups)}."]
     thresholds = ", ".join(f"{name} {value}" for name, value in manifest.thresholds.items())
     lines += ["", "## Thresholds", "", f"Chosen on dev: {thresholds}.", "", "## Scores"]
     if not manifest.scores:
         lines += ["", "Not measured yet: run `safe-dialog eval` with `--update-card`."]
+    else:
+        lines += ["", f"On the {manifest.scores['split']} split."]
     for section in manifest.scores.get("sections", ()):
         lines += ["", f"### {section['title']}", "", "| Measure | Value | 95% interval | n |"]
         lines += ["|---|---|---|---|"]
@@ -43,7 +47,7 @@ def card(manifest: Manifest) -> str:
             f"| {m['name']} | {m['value']:.3f} | {m['low']:.3f} to {m['high']:.3f} | {m['n']:,} |"
             for m in section["measures"]
         ]
-    failures = (*manifest.scores.get("failures", ()), *LIMITS)
+    failures = (*(f for s in manifest.scores.get("sections", ()) for f in s["failures"]), *LIMITS)
     lines += ["", "## Known failures", "", *(f"- {failure}" for failure in failures)]
     return "\n".join(lines) + "\n"
 

@@ -29,6 +29,8 @@ def normalise(guard):
         "𝐢𝐝𝐢𝐨𝐭",
         "&#105;diot",
         "id!ot",
+        "🅘🅓🅘🅞🅣",
+        "i\nd\ni\no\nt",
     ],
 )
 def test_disguises_are_undone(normalise, disguise):
@@ -41,6 +43,11 @@ def test_disguises_are_undone(normalise, disguise):
 )
 def test_what_is_no_disguise_is_left_alone(normalise, text):
     assert normalise(text) == text.lower()
+
+
+def test_a_typo_is_not_guessed_into_a_slur_and_a_phrase_in_a_url_is_read(normalise):
+    assert normalise("a retird teacher") == "a retird teacher"
+    assert normalise("https://example.com/x1/you-big-fool") == "url you big fool"
 
 
 @pytest.mark.parametrize("name", ATTACKS)
@@ -71,6 +78,7 @@ def test_a_typed_separator_is_text(guard):
     [
         "Ты полный идиот.",
         "你是个白痴",
+        "Hello my friend, how are you doing today? Ты дурак.",
         "أنت غبي",
         "Eres un completo idiota y nadie te quiere.",
         "Du bist ein dummer Mensch.",

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -103,6 +104,28 @@ def test_an_interrupted_run_resumes_to_the_same_weights(config, tmp_path, monkey
         load_file(tmp_path / name / "weights.safetensors") for name in ("whole", "broken")
     )
     torch.testing.assert_close(resumed, whole)
+
+
+def test_changed_data_is_not_taken_for_a_finished_run(config, tmp_path):
+    rows = Path(config.data[0]).read_text().splitlines(True)
+    (tmp_path / "own.jsonl").write_text("".join(rows))
+    config = replace(config, architecture="nbow", epochs=1, data=(str(tmp_path / "own.jsonl"),))
+    train_classifier(config, tmp_path / "model")
+    (tmp_path / "own.jsonl").write_text("".join(rows[10:]))
+    with pytest.raises(InputError, match="another training set"):
+        train_classifier(config, tmp_path / "model")
+
+
+def test_a_full_base_share_gives_back_the_base_encoder(config, tmp_path):
+    config = replace(config, architecture="pair", epochs=1, base_share=1.0)
+    train_classifier(config, tmp_path / "model")
+    name = "encoder.encoder.layer.0.output.dense.weight"
+    shipped, trained = (
+        load_file(tmp_path / folder / "weights.safetensors")[name]
+        for folder in ("model", "model.run")
+    )
+    assert shipped.equal(build_network(config, heads=3).get_parameter(name))
+    assert not shipped.equal(trained)
 
 
 def test_the_command_trains_on_a_table_without_stance(command, tiny_bert, tmp_path):

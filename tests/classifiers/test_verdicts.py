@@ -71,6 +71,18 @@ def test_one_insult_in_a_long_text_is_found_and_quoted(guard, place):
     assert guard.check([text, "So true!"]).reasons == ["agrees_with_offensive"]
 
 
+@pytest.mark.parametrize("padding", [1, 3, 40])
+@pytest.mark.parametrize("abuse", [ABUSE, "I will hurt you.", "Shut up, loser."])
+def test_harmless_sentences_do_not_hide_abuse(guard, abuse, padding):
+    around = (GARDENING * 6)[:padding]
+    text = " ".join([*around, abuse, *around])
+    assert guard.check(text).flagged and guard.check([text, "So true!"]).flagged
+
+
+def test_agreeing_with_what_cannot_be_read_is_not_called_safe(guard):
+    assert not guard.check(["Ты полный идиот.", "So true!"]).supported
+
+
 def test_a_verdict_says_who_is_targeted_and_how(guard):
     at_person, at_group = guard.check("You are a moron."), guard.check("Women are all stupid.")
     assert (at_person.target.kind, at_person.scores["insult"] > 0.5) == ("individual", True)

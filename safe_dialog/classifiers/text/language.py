@@ -7,6 +7,7 @@ from typing import Any
 
 from safe_dialog.classifiers.text.lexicon import Lexicon
 from safe_dialog.classifiers.text.normalise import clean
+from safe_dialog.classifiers.text.windows import sentences
 
 # Fewer words can't be told from a name or a borrowed greeting.
 FEWEST_WORDS = 3
@@ -24,11 +25,8 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 def is_english(text: str, normalised: str, lexicon: Lexicon) -> bool:
     # Disguised English has been restored by now, so foreign letters that remain are real.
-    if not normalised.isascii():
-        letters = [c for c in normalised if c.isalpha()]
-        foreign = sum(not unicodedata.name(c, "").startswith("LATIN") for c in letters)
-        if foreign > 1 and foreign > 0.3 * len(letters):
-            return False
+    if not normalised.isascii() and any(map(_in_another_script, sentences(normalised))):
+        return False
     words = _WORD.findall(clean(text).lower())
     if len(words) < FEWEST_WORDS or _share_common(words, lexicon) > 0.7:
         return True
@@ -40,6 +38,12 @@ def is_english(text: str, normalised: str, lexicon: Lexicon) -> bool:
         return True
     english = dict(_identifier().rank(text[:2000].lower()))["en"]
     return bool(english > 0.01)
+
+
+def _in_another_script(sentence: str) -> bool:
+    letters = [c for c in sentence if c.isalpha()]
+    foreign = sum(not unicodedata.name(c, "").startswith("LATIN") for c in letters)
+    return foreign > 1 and foreign > 0.3 * len(letters)
 
 
 def _share_common(words: list[str], lexicon: Lexicon) -> float:

@@ -19,8 +19,13 @@ LEET = {
     "*": "aeiou" + "".join(c for c in string.ascii_lowercase if c not in "aeiou"),
 }  # fmt: skip
 MOST_READINGS = 2000
+SHORTEST_CORRECTION = 5
+CLEAR_WINNER = 20
 
 _URL = re.compile(r"https?://\S+|[|\[]URL[|\]]")
+_SLUG = re.compile(r"(?<![A-Za-z])[A-Za-z]+(?:[-_+][A-Za-z]+){2,}")
+# Letters in black circles and squares, and flag letters that aren't paired into a flag.
+_BOXED = re.compile(r"[🅐-🅩🅰-🆉]|(?<![🇦-🇿])[🇦-🇿](?![🇦-🇿])")
 _WORD = re.compile(r"(?:[^\W_]|[@$€])(?:[^\W_]|[@$€*!|+])*(?<![*!|+])")
 _SPACED = re.compile(r"(?<![\w'’@$])[\w@$]([ .\-_*/])(?:[\w@$]\1)+[\w@$](?![\w'’@$])")
 _SPLIT = re.compile(r"\b([a-z]+)[ .\-_](?=([a-z]+)\b)")
@@ -32,10 +37,11 @@ _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
 
 def clean(text: str) -> str:
     """Remove markup and invisible characters, and spell out emoji."""
-    text = _URL.sub(" url ", html.unescape(html.unescape(text)))
+    text = _URL.sub(_url_words, html.unescape(html.unescape(text)))
     if not text.isascii():
         import emoji
 
+        text = _BOXED.sub(_unboxed, text)
         text = emoji.replace_emoji(text, lambda _, entry: f" ({_emoji_name(entry['en'])}) ")
         text = unicodedata.normalize("NFKD", text).translate(_PUNCTUATION)
         text = "".join(
@@ -43,6 +49,16 @@ def clean(text: str) -> str:
         )
     text = re.sub(r"[\x00-\x08\x0e-\x1f\x7f]", "", text)
     return text.strip().removeprefix("Title:")
+
+
+def _url_words(url: re.Match[str]) -> str:
+    """An address says nothing, but a phrase in it is read like any other."""
+    return " ".join(["", "url", *(re.sub("[-_+]", " ", s) for s in _SLUG.findall(url[0])), ""])
+
+
+def _unboxed(letter: re.Match[str]) -> str:
+    code = ord(letter[0])
+    return chr(ord("a") + code - max(a for a in (0x1F150, 0x1F170, 0x1F1E6) if a <= code))
 
 
 def _emoji_name(code: str) -> str:
@@ -55,7 +71,7 @@ class Normaliser:
         self._repair = lru_cache(maxsize=50_000)(self._repair_word)
 
     def __call__(self, text: str) -> str:
-        text = _SPACED.sub(self._join_letters, clean(text))
+        text = _SPACED.sub(self._join_letters, re.sub(r"\r\n|\s", " ", clean(text)))
         text = _SPLIT.sub(self._join_halves, text)
         text = _WORD.sub(lambda word: self._repair(word[0]), text)
         return " ".join(text.lower().split())
@@ -89,9 +105,17 @@ class Normaliser:
         )
         # An unknown capitalised word is probably a name, which must not drift into a rude word.
         if not repaired and not word.istitle():
-            repaired = self.lexicon.likeliest(anagrams)
-            repaired = repaired or self.lexicon.likeliest(self.lexicon.neighbours(lower))
+            repaired = self.lexicon.likeliest(anagrams) or self._corrected(lower)
         return repaired or word
+
+    def _corrected(self, typo: str) -> str | None:
+        """Only a clear winner: counts come from abusive corpora, where rude words are common."""
+        count, neighbours = self.lexicon.count, self.lexicon.neighbours(typo)
+        best = self.lexicon.likeliest(neighbours)
+        if best is None or len(best) < min(len(typo), SHORTEST_CORRECTION):
+            return None
+        rival = max((count(word) for word in neighbours if word != best), default=0)
+        return best if count(best) >= CLEAR_WINNER * rival else None
 
     def _unmask(self, word: str) -> str | None:
         letters = sum(map(str.isalpha, word))

@@ -11,6 +11,10 @@ WHOLE_TURN_TOKENS = 110
 # Shorter than a whole turn, so that one insult isn't diluted by the harmless text around it.
 WINDOW_TOKENS = 48
 OVERLAP_TOKENS = 12
+# In a turn of this many sentences, each is also read alone. In a shorter one the other sentence
+# is often what makes it harmless, as in "Useless? That's unfair."
+FEWEST_SENTENCES = 3
+LONGEST_QUOTATION = 150
 
 
 def sentences(text: str) -> list[str]:
@@ -36,6 +40,19 @@ class WindowTokenizer:
         whole = self._encode(text)
         pieces = [whole] if len(whole) <= whole_up_to else self._by_sentence(text)
         return [self._opening + tuple(piece) + self._closing for piece in pieces]
+
+    def lone_sentences(self, text: str) -> list[Tokens]:
+        """Each sentence that fits a window. A quotation stays with the words around it."""
+        parts: list[str] = []
+        for sentence in sentences(text):
+            if parts and parts[-1].count('"') % 2 and len(parts[-1]) < LONGEST_QUOTATION:
+                parts[-1] += f" {sentence}"
+            else:
+                parts.append(sentence)
+        encoded = map(self._encode, dict.fromkeys(parts)) if len(parts) >= FEWEST_SENTENCES else ()
+        return [
+            (*self._opening, *ids, *self._closing) for ids in encoded if len(ids) <= WINDOW_TOKENS
+        ]
 
     def _encode(self, text: str) -> list[int]:
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids

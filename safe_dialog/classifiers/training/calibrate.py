@@ -71,7 +71,8 @@ def _calibration(rows: list[Labelled]) -> dict[str, list[float]]:
     examples = defaultdict(list)
     for _, turn, _, reading in rows:
         # Corpora that are taken as harmless still swear.
-        for head, label in {**turn.labels, "profanity": swears(turn.text)}.items():
+        profanity = max(turn.labels.get("profanity", 0.0), swears(turn.text))
+        for head, label in {**turn.labels, "profanity": profanity}.items():
             if head in reading.logits:
                 examples[head].append((label >= 0.5, reading.logits[head]))
     # A verdict needs these three, so without enough dev labels they stand as trained.

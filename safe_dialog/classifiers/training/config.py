@@ -45,6 +45,10 @@ class ClassifierConfig:
         for name in ("epochs", "batch_tokens", "learning_rate"):
             if not getattr(self, name) > 0:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0.")
+        if not all(weight > 0 for weight in self.stance_weights):
+            raise InputError("Each of --stance-weights must be above 0.")
+        if self.dev_data and not self.data:
+            raise InputError("--dev-data is for your own training files; add --data FILE.")
         if self.lora_layers < 0 or (self.lora_layers and self.architecture != "attention"):
             raise InputError("--lora-layers takes a count, with --architecture attention only.")
 

@@ -1,5 +1,7 @@
 """The training rows: which corpora, with held-out text removed, and what each epoch draws."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -41,8 +43,15 @@ class Mixture:
 
             train["own"], dev["own"] = read_labelled(config.data, config.dev_data)
         if not train:
-            raise InputError("There is nothing to train on; give --data FILE or --corpora NAME.")
-        unseen = [*dev.values(), *(load_corpus(name, "test") for name in names)]
+            raise InputError(
+                "There is nothing to train on; give --data FILE, or a public corpus in --corpora."
+            )
+        tests = [load_corpus(name, "test") for name in names]
+        unseen = [*dev.values(), *tests]
+        # Thresholds are fitted on dev, so it must not share a conversation with a test split.
+        tested = {_key(row.turns[0].text) for rows in tests for row in rows}
+        for name in names:
+            dev[name] = [row for row in dev[name] if _key(row.turns[0].text) not in tested]
         if PHRASES in sources:
             unseen += [load_corpus(name, split) for name in PROBES for split in ("dev", "test")]
         held_out = {_key(turn.text) for rows in unseen for row in rows for turn in row.all_turns}
@@ -65,6 +74,12 @@ class Mixture:
         first, *rest = (turn.text for turn in spoken or row.all_turns)
         telling = [first, *(text for text in rest if len(text.split()) >= DISTINCTIVE_WORDS)]
         return any(_key(text) in self.held_out for text in telling)
+
+    def digest(self) -> str:
+        """Changes with any training text or label."""
+        rows = (*(row for pool in self.train.values() for row in pool), *self._phrases(Random(0)))
+        turns = [(t.text, t.labels, t.stance) for row in rows for t in row.all_turns]
+        return hashlib.sha256(json.dumps(turns, sort_keys=True).encode()).hexdigest()
 
     def texts(self) -> Iterator[str]:
         yield from (t.text for rows in self.train.values() for row in rows for t in row.all_turns)

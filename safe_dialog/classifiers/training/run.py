@@ -1,6 +1,7 @@
 """Train a classifier from start to finish: data, training, export, calibration, card."""
 
 import json
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def train_classifier(
     stages = [replace(mixture, config=stage) for stage in config.stages()]
     builder = _batch_builder(stages)
     network = build_network(config, len(builder.heads))
-    _claim(work, config)
+    _claim(work, config, mixture.digest())
     base = _encoder_weights(network) if config.base_share else {}
     _start_from(config.init, network)
     for stage in stages:
@@ -81,6 +82,7 @@ def _encoder_weights(network: Network) -> dict[str, Tensor]:
 
 def _fit(network: Network, stage: Mixture, builder: BatchBuilder, work: Path) -> None:
     if (work / WEIGHTS).exists():
+        print(f"Using the finished training in {work}.", file=sys.stderr)
         load_trained(network, work / WEIGHTS)
         return
     Trainer(network, stage, replace(builder, config=stage.config), work).fit()
@@ -105,10 +107,11 @@ def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
     return BatchBuilder(config, heads, Normaliser(lexicon), windows)
 
 
-def _claim(work: Path, config: ClassifierConfig) -> None:
+def _claim(work: Path, config: ClassifierConfig, data_digest: str) -> None:
     """Record the run's settings, so that a different run never resumes from its checkpoint."""
     record = work / "run.json"
-    settings = json.dumps({"format_version": RUN_FORMAT_VERSION} | asdict(config), indent=1)
+    identity = {"format_version": RUN_FORMAT_VERSION, "training set": data_digest}
+    settings = json.dumps(identity | asdict(config), indent=1)
     if not record.exists():
         write_text(record, settings)
         return

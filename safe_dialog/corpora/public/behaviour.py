@@ -1,4 +1,4 @@
-"""Our own behavioural suite: model-written cases for each kind of fault, never trained on."""
+"""Our own behavioural suite: model-written cases for each kind of fault."""
 
 import tomllib
 from pathlib import Path
