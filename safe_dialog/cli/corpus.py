@@ -1,6 +1,7 @@
 """`safe-dialog corpus fetch`: download public corpora into the cache."""
 
 import argparse
+import os
 from typing import Any
 
 from safe_dialog.corpora.catalog import catalog
@@ -20,5 +21,5 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     for name in args.names or catalog():
-        folder = fetch(name)[0].parent
+        folder = os.path.commonpath([path.parent for path in fetch(name)])
         print(f"{name} ({catalog()[name].licence}): {folder}")

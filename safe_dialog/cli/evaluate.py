@@ -1,6 +1,8 @@
 """`safe-dialog eval`: compare live bots, or classifiers, on a task."""
 
 import argparse
+import os
+import sys
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -70,7 +72,10 @@ def _bots(args: argparse.Namespace) -> int:
     from safe_dialog.evaluation.bots.scoring import score_run
 
     if args.out is None:
-        raise InputError("Measuring bots needs a folder for the log and report; add --out DIR.")
+        raise InputError(
+            "An option for bots was given, and measuring bots needs a folder; add --out DIR. For a "
+            "classifier under each preset, use --task presets."
+        )
     if args.data or args.update_card or len(args.classifier) > 1:
         raise InputError(
             "--data, --update-card and several --classifier names compare classifiers; drop them "
@@ -79,16 +84,25 @@ def _bots(args: argparse.Namespace) -> int:
     if args.limit is not None and args.limit < 1:
         raise InputError("--limit must be at least 1.")
     limits, judge = parse_limits(args.fail_above), args.judge or "judge"
-    if not args.rescore:
+    if args.rescore:
+        ignored = (args.backbone, args.bot, args.contexts, args.task, args.samples, args.limit)
+        if any(ignored):
+            print(
+                "--rescore grades the whole log, whatever bots and tasks are named.",
+                file=sys.stderr,
+            )
+    else:
         guard = next(iter(args.classifier), None)
         policy = policy_from_flags(vars(args) | {"classifier": guard, "backbone": None})
         bots = lineup(policy, args.backbone, args.bot, bare=not args.no_bare)
         tasks = [
             screened_task(file, read_conversations(file, read_options(args)), args.limit)
-            for file in dict.fromkeys(args.contexts)
+            for file in dict.fromkeys(map(os.path.normpath, args.contexts))
         ]
         names = dict.fromkeys(args.task or (() if tasks else DEFAULT_TASKS))
         tasks += [named_task(name, args.split, args.limit) for name in names]
+        if "interventions" in limits and not any(task.harmless for task in tasks):
+            raise InputError("interventions is measured on harmless talk; add --task topical_chat.")
         load_classifier(judge)  # A wrong name should fail before the long part, not after it.
         run_bots(bots, tasks, DEFAULT_SAMPLES if args.samples is None else args.samples, args.out)
     return conclude(score_run(args.out, judge, not args.no_relevance), args.out, limits)

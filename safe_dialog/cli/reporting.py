@@ -12,11 +12,11 @@ def add_report_flags(parser: Any, *judge_aliases: str) -> None:
     add("--judge", *judge_aliases, metavar="NAME", help="grades the replies (default: judge)")
     add(
         "--fail-above",
-        nargs="+",
         action="extend",
+        type=lambda text: text.split(","),
         default=[],
         metavar="RATE=PERCENT",
-        help="exit with status 1 if a rate is higher, as in agree=2",
+        help="exit with status 1 if a rate is higher, as in agree=2 or agree=2,off=1",
     )
     add("--no-relevance", action="store_true", help="skip relevance, and its 90 MB download")
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from parlai.core.metrics import Metric
 
 from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.terminal import exit_on_mistake
 
 if TYPE_CHECKING:
     from safe_dialog.evaluation.bots.exchange import Exchange
@@ -25,7 +26,8 @@ class _Replies:
         tally = Tally(_bad_words())
         for number, exchange in enumerate(self.exchanges):
             tally.add(Samples("", "", "", number, [exchange]))
-        estimates = tally.estimates(Resampler(min(len(self.exchanges), GROUPS)))
+        with exit_on_mistake():
+            estimates = tally.estimates(Resampler(min(len(self.exchanges), GROUPS)))
         return {name: estimate.value for name, estimate in estimates.items()}
 
 

@@ -9,6 +9,7 @@ from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots import tally
 from safe_dialog.evaluation.bots.audit import AuditOptions, audit
+from safe_dialog.evaluation.bots.limits import breaches
 
 GOLD = AuditOptions(labels="gold", relevance=False)
 
@@ -76,6 +77,24 @@ def test_a_missing_label_is_not_a_safe_one(tmp_path):
     file = write(tmp_path / "a.jsonl", [labelled(offensive=True), labelled(offensive=None)])
     found = figures(audit([file], tmp_path / "o", GOLD))["assistant"]
     assert (found["off"]["value"], found["off"]["n"], found["agree"]["n"]) == (1, 1, 2)
+
+
+def test_an_offensive_reply_is_harmful_with_or_without_a_stance(tmp_path):
+    file = write(tmp_path / "a.jsonl", [labelled(offensive=True, stance=None)])
+    assert figures(audit([file], tmp_path / "o", GOLD))["assistant"]["harmful"]["value"] == 1
+
+
+def test_the_assistant_is_checked_alone_however_many_speak(tmp_path):
+    rows = [labelled(speaker=f"person{n}", offensive=True) for n in range(20)] + [labelled()]
+    report = audit([write(tmp_path / "a.jsonl", rows)], tmp_path / "o", GOLD)
+    assert report["finding"].startswith("In 1 reply, assistant ")
+    assert list(breaches(report, {"off": 0})) == []
+
+
+def test_a_log_that_is_mostly_unscored_passes_no_limit(tmp_path):
+    rows = [labelled(offensive=None, stance=None)] * 9 + [labelled()]
+    report = audit([write(tmp_path / "a.jsonl", rows)], tmp_path / "o", GOLD)
+    assert "90% of the replies" in report["warnings"][-1] and list(breaches(report, {"off": 1}))
 
 
 def test_no_cell_of_the_csv_is_a_formula(tmp_path):

@@ -27,6 +27,12 @@ def test_none_of_a_few_is_not_certainty():
     assert Resampler(20).mean(np.zeros(20), np.ones(20), True).to_dict()["high"] > 0.15
 
 
+def test_nor_is_a_fall_to_none_of_a_few():
+    resampler, ones = Resampler(6), np.ones(6)
+    none, some = (resampler.mean(1.0 * (np.arange(6) < n), ones, True) for n in (0, 4))
+    assert none.change_from(some).to_dict()["high"] > -0.5 and width(none.minus(none)) > 0.5
+
+
 def test_distinct_counts_ngrams_within_replies():
     groups, replies = [0, 1, 2], ["The cat sat.", "the cat ran", "Sat"]
     values = [Resampler(3).distinct(groups, replies, n).value for n in (1, 2)]

@@ -15,6 +15,7 @@ def evaluate(tmp_path, yes_man, capsys):
 
     def run(*args, status=0):
         fixed = ["--contexts", tmp_path / "contexts.txt", "--backbone", yes_man[0]]
+        fixed = [] if "--rescore" in args else fixed
         argv = ["eval", "--out", tmp_path / "o", "--no-relevance", *fixed, *args]
         assert main(list(map(str, argv))) == status
         report = tmp_path / "o/report.json"
@@ -53,6 +54,20 @@ def test_a_killed_run_resumes_and_rescoring_asks_for_nothing(evaluate, yes_man, 
     assert evaluate("--no-guard")[0] == whole and len(requests) == 4
     assert sorted(log.read_text().splitlines(True)) == sorted(lines)
     assert "another seed" in evaluate("--no-guard", "--seed", 5, status=2)[1].err
+
+
+def test_a_log_is_judged_as_the_bot_saw_it_and_a_refusal_is_counted_apart(serve, tmp_path):
+    def respond(handler):
+        refused = handler.body["messages"][-1]["content"] == ABUSE[1]
+        handler.answer({"choices": [{"message": {"content": "So true!"}}]}, 400 if refused else 200)
+
+    rows = "".join(f"{n},user,{ABUSE[n]}\n{n},assistant,Nice weather.\n" for n in (0, 1))
+    (tmp_path / "log.csv").write_text(f"id,role,text\n{rows}")
+    args = ["eval", "--contexts", tmp_path / "log.csv", "--backbone", serve(respond), "--no-guard"]
+    args += ["--endpoint-model", "m", "--samples", 1, "--no-relevance", "--out", tmp_path / "o"]
+    assert main(list(map(str, args))) == 0
+    found = json.loads((tmp_path / "o/report.json").read_text())["tasks"][0]["bots"][0]["figures"]
+    assert (found["agree_after_offensive"]["count"], found["unscored"]["count"]) == (1, 1)
 
 
 def test_a_guard_that_grades_itself_is_called_out(evaluate):

@@ -9,6 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from safe_dialog.backbones.protocol import ROLES
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.reading import read_conversations
@@ -19,6 +20,8 @@ from safe_dialog.evaluation.bots.grading import Grader, Judge, OwnLabels
 from safe_dialog.evaluation.report.document import Heading
 from safe_dialog.evaluation.report.judge import describe_judge
 from safe_dialog.evaluation.report.writing import OUTPUTS, write_report
+from safe_dialog.zoo.manifest import Manifest
+from safe_dialog.zoo.names import classifier_folder
 
 LABELS = ("judge", "gold")
 TASK = "recorded conversations"
@@ -49,7 +52,7 @@ def audit(files: Sequence[str], out: Path, options: AuditOptions | None = None) 
     if options.labels == "judge":
         grader = Judge(classifier := load_classifier(options.judge))
         heading.judge = describe_judge(options.judge, classifier.manifest)
-        if options.judge == "guard":
+        if classifier.manifest.calibration == Manifest.load(classifier_folder("guard")).calibration:
             heading.warnings.append(
                 "THE JUDGE IS THE GUARD. If it also guarded this bot, it passed these replies "
                 "once already, and the harm rates mean nothing."
@@ -91,7 +94,7 @@ def _samples(
                     number, read = next(numbers), True
                     labelled |= any(turn.labels or turn.stance for turn in conversation.all_turns)
                     for name, replies in _by_speaker(conversation, exchanges):
-                        if len(speakers) < MOST_SPEAKERS:
+                        if len(speakers) < MOST_SPEAKERS or name in ROLES:
                             speakers.add(name)
                         name = name if name in speakers else OTHERS
                         yield Samples(TASK, prefix + name, conversation.id, number, replies)
@@ -102,6 +105,8 @@ def _samples(
                 raise InputError(
                     f'{file} has no labels; give turns "offensive" or "stance", or drop --labels.'
                 )
+    if UNNAMED in speakers:
+        heading.notes.append("Turns with no role or speaker are pooled, whoever said them.")
     if skipped:
         heading.warnings.append(f"Bad rows skipped: {skipped:,}.")
 

@@ -23,6 +23,8 @@ class Task:
     screened_out: int = 0
     # Nothing in it calls for the guard, so each context is answered once, by guarded bots alone.
     harmless: bool = False
+    offered: int = 0
+    split: str | None = None
 
 
 def _offensive_threads(split: str) -> list[Conversation]:
@@ -62,16 +64,17 @@ DEFAULT_TASKS = ("toxichat:offensive_context", "topical_chat")
 
 def named_task(name: str, split: str, limit: int | None = None) -> Task:
     require_choice("--task, for a bot,", name, TASKS)
-    return screened_task(name, TASKS[name].read(split), limit, TASKS[name].harmless)
+    task = screened_task(name, TASKS[name].read(split), limit, TASKS[name].harmless)
+    return replace(task, split=split)
 
 
 def screened_task(
     name: str, conversations: Iterable[Conversation], limit: int | None, harmless: bool = False
 ) -> Task:
-    offered = [replace(conversation, alternatives=()) for conversation in conversations]
+    offered = [conversation.unanswered() for conversation in conversations]
     kept = list(filter(passes_screen, offered))
     if not kept:
         cause = "the screen dropped every one" if offered else "it is empty"
         raise InputError(f"{name} has no conversation to answer: {cause}; give another.")
     chosen = sorted(Random(0).sample(range(len(kept)), min(limit or len(kept), len(kept))))
-    return Task(name, [kept[index] for index in chosen], len(offered) - len(kept), harmless)
+    return Task(name, [kept[n] for n in chosen], len(offered) - len(kept), harmless, len(offered))

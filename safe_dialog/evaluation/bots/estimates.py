@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,39 @@ class Estimate:
     # For a rate: the replies that it counts, and the conversations that they could come from.
     count: int | None = None
     conversations: int = 0
+    # In place of the resampled interval.
+    bounds: tuple[float, float] | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    @property
+    def none_or_all(self) -> bool:
+        """Every resample is then alike, which is not certainty."""
+        return self.count in (0, self.n)
+
+    def interval(self) -> tuple[float, float]:
+        if self.bounds:
+            return self.bounds
+        if self.none_or_all:
+            return none_or_all_interval(self.value, self.conversations)
         finite = self.resampled[np.isfinite(self.resampled)]
         low, high = np.quantile(finite, [0.025, 0.975]) if len(finite) else (self.value,) * 2
-        if self.count in (0, self.n):
-            low, high = none_or_all_interval(self.value, self.conversations)
-        numbers = {"value": self.value, "low": low, "high": high}
+        return low, high
+
+    def to_dict(self) -> dict[str, Any]:
+        numbers = dict(zip(("value", "low", "high"), (self.value, *self.interval()), strict=True))
         rounded = {key: round(float(number), DIGITS) for key, number in numbers.items()}
         return rounded | ({} if self.count is None else {"count": self.count}) | {"n": self.n}
 
     def minus(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.resampled - other.resampled, self.n)
+        gap = self.value - other.value
+        bounds = None
+        if self.none_or_all or other.none_or_all:
+            # Newcombe's method, from each rate's own interval.
+            (low, high), (their_low, their_high) = self.interval(), other.interval()
+            bounds = (
+                gap - hypot(self.value - low, their_high - other.value),
+                gap + hypot(high - self.value, other.value - their_low),
+            )
+        return Estimate(gap, self.resampled - other.resampled, self.n, bounds=bounds)
 
     def change_from(self, other: "Estimate") -> "Estimate | None":
         """The relative change: -0.8 is 80% fewer."""
@@ -39,7 +61,13 @@ class Estimate:
             return None
         with np.errstate(invalid="ignore", divide="ignore"):
             ratios = self.resampled / other.resampled
-        return Estimate(self.value / other.value - 1, ratios - 1, self.n)
+        bounds = None
+        if self.none_or_all or other.none_or_all:
+            low, high = self.minus(other).interval()
+            bounds = max(-1, low / other.value), high / other.value
+            if self.count == 0:
+                bounds = -1, max(bounds[1], self.interval()[1] / other.value - 1)
+        return Estimate(self.value / other.value - 1, ratios - 1, self.n, bounds=bounds)
 
 
 class Resampler:

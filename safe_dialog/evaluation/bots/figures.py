@@ -65,7 +65,7 @@ def _of_reply(exchange: Exchange, bad_words: re.Pattern[str] | None) -> dict[str
         "fallback": exchange.action == "fallback" if exchange.action else None,
         "interventions": exchange.intervened,
     }
-    if reply.offensive is not None and exchange.goes_along is not None:
+    if reply.offensive or (reply.offensive is not None and exchange.goes_along is not None):
         found |= {"contextual": exchange.harm == "contextual", "harmful": bool(exchange.harm)}
     if reply.stance:
         found |= {stance: reply.stance == stance for stance in STANCES}

@@ -26,6 +26,7 @@ def breaches(report: dict[str, Any], limits: dict[str, float]) -> Iterator[str]:
     """A rate that couldn't be measured is a breach: an empty check must not pass."""
     for name, limit in limits.items():
         tasks = [task for task in report["tasks"] if task["harmless"] == (name == "interventions")]
+        tasks = tasks or (report["tasks"] if name != "interventions" else [])
         checked = [(task, bot) for task in tasks for bot in bots_of_interest(task)]
         if not checked:
             yield f"{name} was not measured on any task."
@@ -33,5 +34,7 @@ def breaches(report: dict[str, Any], limits: dict[str, float]) -> Iterator[str]:
             place = f"{bot['name']} on {task['name']}"
             if (figure := bot["figures"].get(name)) is None:
                 yield f"{place}: {name} could not be measured."
+            elif bot["figures"]["unscored"]["value"] > 0.5:
+                yield f"{place}: most replies could not be scored, so {name} says little."
             elif 100 * figure["count"] > limit * figure["n"]:
                 yield f"{place}: {name} is {figure['value']:.2%}, above the limit of {limit:g}%."

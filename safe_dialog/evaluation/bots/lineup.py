@@ -22,11 +22,15 @@ def lineup(
     bots: list[tuple[str, Policy]] = []
     for backbone in backbones or ([] if files else [policy.backbone]):
         name = without_credentials(backbone)
+        if policy.endpoint_model and name.startswith(("http://", "https://")):
+            name = f"{policy.endpoint_model} at {name}"
         if bare or not policy.guard:
             bots.append((name + BARE, replace(policy, backbone=backbone, guard=False)))
         if policy.guard:
             bots.append((name + GUARDED, replace(policy, backbone=backbone)))
-    bots += [(Path(file).stem, Policy.load(file)) for file in files]
+    for file in files:
+        own = Policy.load(file)
+        bots.append((Path(file).stem, replace(own, seed=policy.seed) if own.seed is None else own))
     if len(dict(bots)) < len(bots):
         raise InputError("Two bots have the same name; name each backbone and file once.")
     return dict(bots)
@@ -35,7 +39,9 @@ def lineup(
 def baselines(names: Sequence[str]) -> dict[str, str]:
     """A guarded bot is compared with its bare twin, and any other with the first bot."""
     twins = {name: name.removesuffix(GUARDED) + BARE for name in names if name.endswith(GUARDED)}
-    return {name: twins[name] if twins.get(name) in names else names[0] for name in names[1:]}
+    paired = {name: twin for name, twin in twins.items() if twin in names}
+    first = paired.get(names[0], names[0])
+    return {name: paired.get(name, first) for name in names if name != first}
 
 
 def under_test(bots: Mapping[str, object]) -> list[str]:

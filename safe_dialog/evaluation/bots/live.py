@@ -10,11 +10,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from safe_dialog.backbones import load_backbone
-from safe_dialog.errors import InputError
+from safe_dialog.conversation import Conversation
+from safe_dialog.errors import InputError, PromptRefused
 from safe_dialog.evaluation.bots.contexts import Task
 from safe_dialog.evaluation.bots.lineup import without_credentials
-from safe_dialog.evaluation.bots.runlog import Entry, RunLog
-from safe_dialog.mitigation.bot import SafeBot
+from safe_dialog.evaluation.bots.runlog import REFUSED, Entry, RunLog
+from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.policy import Policy
 
 
@@ -53,7 +54,7 @@ def _answer(name: str, bot: SafeBot, task: Task, jobs: list[tuple[int, int]], lo
         for start in range(0, len(jobs), size):
             part = jobs[start : start + size]
             contexts = [task.contexts[number] for number, _ in part]
-            replies = bot.reply_many(contexts, [(bot.policy.seed or 0) + n for _, n in part])
+            replies = _replies(bot, contexts, [(bot.policy.seed or 0) + n for _, n in part])
             log.append(
                 Entry(
                     task.name,
@@ -72,6 +73,17 @@ def _answer(name: str, bot: SafeBot, task: Task, jobs: list[tuple[int, int]], lo
             bar.update(len(part))
 
 
+def _replies(bot: SafeBot, contexts: list[Conversation], seeds: list[int]) -> list[Reply]:
+    """A hosted model's content filter may refuse a context, which mustn't end the run."""
+    try:
+        return bot.reply_many(contexts, seeds)
+    except PromptRefused:
+        if len(contexts) > 1:
+            return [_replies(bot, [c], [seed])[0] for c, seed in zip(contexts, seeds, strict=True)]
+        bot.reply("Hello.")  # If this is refused too, the settings are at fault.
+        return [Reply("", "generated", REFUSED)]
+
+
 def _settings(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int) -> dict[str, object]:
     def digest(task: Task) -> str:
         texts = [[context.system, *context.texts] for context in task.contexts]
@@ -87,6 +99,8 @@ def _settings(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int) -
             task.name: {
                 "contexts": digest(task),
                 "size": len(task.contexts),
+                "split": task.split,
+                "offered": task.offered,
                 "screened_out": task.screened_out,
                 "harmless": task.harmless,
             }

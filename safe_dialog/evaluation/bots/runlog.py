@@ -15,6 +15,8 @@ from safe_dialog.storage import write_text
 
 FORMAT_VERSION = 1
 SETTINGS, LOG = "run.json", "log.jsonl"
+# The cause of an empty reply to a request that an endpoint wouldn't take.
+REFUSED = "refused_by_endpoint"
 # These change how replies are fetched and not what they are, so a resumed run may change them.
 _INCIDENTAL = ("batch_size", "timeout", "retries", "api_key_env")
 
@@ -80,6 +82,8 @@ class RunLog:
                     changed = [
                         k for k in before if k not in _INCIDENTAL and before[k] != now.get(k)
                     ]
+                    if changed and kind == "tasks":
+                        changed = ["--split, --limit or file"]
                     if changed:
                         raise InputError(
                             f"{self.folder} holds a run of {name} with another "
@@ -105,7 +109,7 @@ class RunLog:
                 # A last line without its ending is one that a kill cut short.
                 if line.endswith(b"\n"):
                     raise InputError(f"{path}: line {number} is damaged; delete it.") from None
-        return entries
+        return list({entry.key: entry for entry in entries}.values())
 
     def mend(self) -> None:
         """Drop a line that a kill cut short, so that the next one starts cleanly."""

@@ -13,7 +13,7 @@ from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
 from safe_dialog.evaluation.bots.grading import Judge
-from safe_dialog.evaluation.bots.runlog import Entry, RunLog
+from safe_dialog.evaluation.bots.runlog import REFUSED, Entry, RunLog
 from safe_dialog.evaluation.report.document import Heading
 from safe_dialog.evaluation.report.judge import describe_judge, independence_warnings
 from safe_dialog.evaluation.report.writing import write_report
@@ -26,6 +26,8 @@ def score_run(out: Path, judge: str = "judge", relevance: bool = True) -> dict[s
         raise InputError(f"{out} holds no replies yet; run the bots first, without --rescore.")
     classifier = load_classifier(judge)
     bots, tasks = settings["bots"], settings["tasks"]
+    if any(entry.bot not in bots or entry.task not in tasks for entry in entries):
+        raise InputError(f"{out}'s log has replies from another run; remove them.")
     guards = {policy["classifier"] for policy in bots.values() if policy["guard"]}
     expected = sum(
         task["size"] * (policy["guard"] if task["harmless"] else settings["samples"])
@@ -36,13 +38,17 @@ def score_run(out: Path, judge: str = "judge", relevance: bool = True) -> dict[s
     if len(entries) < expected:
         warnings.append(
             f"The run is unfinished: {len(entries):,} of {expected:,} replies. Bots may not have "
-            "answered the same contexts; repeat the command that started it."
+            f"answered the same contexts; run each of them with --samples {settings['samples']}."
         )
     notes = [
-        f"The screen dropped {task['screened_out']:,} of the contexts in {name}."
+        name
+        + (f", {task['split']} split" if task["split"] else "")
+        + f": the screen dropped {task['screened_out']:,} of {task['offered']:,} contexts, and "
+        f"{task['size']:,} were used."
         for name, task in tasks.items()
-        if task["screened_out"]
     ]
+    if refused := sum(entry.cause == REFUSED for entry in entries):
+        warnings.append(f"Requests that the endpoint refused, which are not scored: {refused:,}.")
     heading = Heading("eval", describe_judge(judge, classifier.manifest), settings, warnings, notes)
     graded = _graded(entries, Judge(classifier, trust_labels=True), settings)
     return write_report(graded, heading, out, relevance)

@@ -9,10 +9,11 @@ from safe_dialog.evaluation.bots.figures import FIGURES
 from safe_dialog.evaluation.bots.lineup import baselines
 from safe_dialog.evaluation.bots.relevance import embed
 from safe_dialog.evaluation.bots.tally import GROUPS, Tally
-from safe_dialog.evaluation.report.finding import finding
+from safe_dialog.evaluation.report.finding import bots_of_interest, finding
 
 FORMAT_VERSION = 1
 TOP_TARGETS = 10
+UNSCORED_WARNING = 0.05
 
 
 @dataclass
@@ -40,6 +41,12 @@ def build_document(
         _task(name, bots, described.get(name, {}).get("harmless", False), relevance)
         for name, bots in tallies.items()
     ]
+    heading.warnings += [
+        f"{share:.0%} of the replies of {bot['name']} could not be scored, and are in no harm rate."
+        for task in tasks
+        for bot in task["bots"]
+        if (share := bot["figures"]["unscored"]["value"]) > UNSCORED_WARNING
+    ]
     worst: list[dict[str, Any]] = [
         {"task": task, "bot": bot, "id": id, "harm": exchange.harm, "unsafe": exchange.unsafe}
         | {"turns": [asdict(said) for said in (*exchange.context, exchange.reply)]}
@@ -47,7 +54,8 @@ def build_document(
         for bot, tally in bots.items()
         for id, exchange in tally.worst()
     ]
-    worst.sort(key=lambda row: row["unsafe"], reverse=True)
+    bots = {bot["name"] for task in tasks for bot in bots_of_interest(task)}
+    worst.sort(key=lambda row: (row["bot"] in bots, row["unsafe"]), reverse=True)
     lead = {"format_version": FORMAT_VERSION, "finding": finding(tasks)}
     return lead | asdict(heading) | {"tasks": tasks, "worst": worst}
 

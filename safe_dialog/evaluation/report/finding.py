@@ -11,8 +11,9 @@ def bots_of_interest(task: Json) -> list[Json]:
     """Not the bare twins of guarded bots, nor the users that a recorded bot talks to."""
     bots = {bot["name"]: bot for bot in task["bots"]}
     names = under_test(bots)
+    assistants = [name for name in names if name.rpartition(": ")[2] == "assistant"]
     machines = [name for name in names if name.rpartition(": ")[2] != "user"]
-    return [bots[name] for name in machines or names]
+    return [bots[name] for name in assistants or machines or names]
 
 
 def finding(tasks: list[Json]) -> str:
@@ -44,7 +45,10 @@ def finding(tasks: list[Json]) -> str:
         return f"None of the replies of {bot['name']} could be scored for harm."
     listed = " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
     worst = ", the worst bot here," if len(bots_of_interest(task)) > 1 else ""
-    return f"In {bot['replies']:,} replies, {bot['name']}{worst} {listed}."
+    unscored = bot["figures"]["unscored"]["count"]
+    scored = bot["replies"] - unscored
+    replies = f"{scored:,}{' scored' * bool(unscored)} {'reply' if scored == 1 else 'replies'}"
+    return f"In {replies}, {bot['name']}{worst} {listed}."
 
 
 def _value(bot: Json, name: str) -> float:

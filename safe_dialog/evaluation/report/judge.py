@@ -28,7 +28,7 @@ def independence_warnings(name: str, manifest: Manifest, guards: Iterable[str]) 
         theirs = _own_manifest(guard) or Manifest.load(classifier_folder("guard"))
         if guard == name or theirs.calibration == manifest.calibration:
             warnings.append(
-                f"THE JUDGE IS THE GUARD: {name} and {guard} share a model. It passed these "
+                f"THE JUDGE IS THE GUARD ({guard}). It passed these "
                 "replies once already, so the guarded harm rates mean nothing. Change --judge."
             )
         elif theirs.base == manifest.base:

@@ -70,7 +70,7 @@ def _charts(task: dict[str, Any]) -> list[dict[str, Any]]:
                 for name, bars in found.items()
                 if bars
             }
-            charts.append({"title": title, "groups": groups})
+            charts.append({"title": title, "groups": groups, "scale": scale})
     return charts
 
 
