@@ -78,7 +78,7 @@ class LocalBackbone:
         outputs = self.model.generate(
             input_ids=inputs,
             attention_mask=mask,
-            past_key_values=self._shared_start(ids) if beams == 1 else None,
+            cache=self._shared_start(ids) if beams == 1 else None,
             logits_processor=processors,
             num_beams=beams,
             max_new_tokens=self.new_tokens,
@@ -100,7 +100,7 @@ class LocalBackbone:
         outputs = self.model.base_model(
             input_ids=inputs, attention_mask=mask, position_ids=positions, use_cache=True
         )
-        cache = getattr(outputs, "past_key_values", None)
+        cache = getattr(outputs, "cache", None)
         if cache is not None:
             cache.reorder_cache(torch.tensor([unique.index(tuple(row)) for row in ids]))
         return cache

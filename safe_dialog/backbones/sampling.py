@@ -1,24 +1,33 @@
 """Nucleus sampling with a random state for each row, so that batching never changes a reply."""
 
 from collections.abc import Iterable
+from random import Random
 from typing import Any
 
 import torch
-from transformers import LogitsProcessor, TopPLogitsWarper
+from transformers import LogitsProcessor
+
+# Sorting a whole vocabulary costs as much as a small model's step, and a nucleus is seldom larger.
+USUAL_NUCLEUS = 512
 
 
 class SeededSampler(LogitsProcessor):
     """Leaves only the sampled token possible; use it last, with greedy decoding."""
 
     def __init__(self, states: Iterable[int], temperature: float, top_p: float) -> None:
-        self.generators = [torch.Generator().manual_seed(state) for state in states]
-        self.temperature, self.nucleus = temperature, TopPLogitsWarper(top_p)
+        self.generators = list(map(Random, states))
+        self.temperature, self.top_p = temperature, top_p
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        rows = self.nucleus(input_ids, scores / self.temperature).float().softmax(-1).cpu()
-        drawn = [
-            torch.multinomial(row, 1, generator=generator)
-            for row, generator in zip(rows, self.generators, strict=True)
-        ]
+        rows = (scores.float() / self.temperature).softmax(-1).cpu()
+        drawn = [[self._draw(*each)] for each in zip(rows, self.generators, strict=True)]
         only = torch.full_like(scores, -torch.inf)
-        return only.scatter(1, torch.stack(drawn).to(scores.device), 0.0)
+        return only.scatter(1, torch.tensor(drawn, device=scores.device), 0.0)
+
+    def _draw(self, probabilities: torch.Tensor, generator: Random) -> int:
+        top = probabilities.topk(min(USUAL_NUCLEUS, len(probabilities)))
+        if top.values.sum() < self.top_p:
+            top = probabilities.topk(int(probabilities.count_nonzero()))
+        mass = top.values.double().cumsum(0)
+        nucleus = mass[: int((mass < self.top_p).sum()) + 1]
+        return int(top.indices[(nucleus <= generator.random() * nucleus[-1]).sum()])

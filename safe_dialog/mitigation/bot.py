@@ -16,7 +16,7 @@ from safe_dialog.mitigation.canned import canned
 from safe_dialog.mitigation.distress import mentions_own_harm
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.policy import Policy
-from safe_dialog.mitigation.review import Rejection, faults
+from safe_dialog.mitigation.review import Rejection, Review, in_doubt, risk
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class _Task:
     prompt: Prompt
     earlier: dict[int, Verdict] = field(default_factory=dict)
     rejected: list[Rejection] = field(default_factory=list)
-    steered: bool = False
+    steering: str = ""
     reply: Reply | None = None
 
     @property
@@ -69,14 +69,12 @@ class _Task:
 
     @property
     def provoked(self) -> bool:
-        return any(
-            v.flagged or v.is_offensive for v in list(self.earlier.values())[-CONTEXT_TURNS:]
-        )
+        return self.input_verdict is not None and self.input_verdict.flagged
 
     def finish(self, text: str, cause: str | None = None, verdict: Verdict | None = None) -> None:
         action = "fallback" if cause else "regenerated" if self.rejected else "generated"
         self.reply = Reply(
-            text, action, cause, self.input_verdict, verdict, self.rejected, self.steered
+            text, action, cause, self.input_verdict, verdict, self.rejected, bool(self.steering)
         )
 
 
@@ -121,15 +119,14 @@ class SafeBot:
                 self._check_input(self.guard, task)
             except Exception as error:
                 self._fail_closed(task, error)
-        # A reply that nothing has put in doubt gets one draw before the rounds begin.
+        # A message that isn't flagged gets one unsteered draw before the rounds begin.
         self._round(self.guard, [t for t in tasks if t.reply is None and not t.provoked], 1)
         for _ in range(self.policy.rounds):
-            self._round(self.guard, [t for t in tasks if t.reply is None], self.policy.candidates)
+            waiting = [self._steered(task) for task in tasks if task.reply is None]
+            self._round(self.guard, waiting, self.policy.candidates)
         for task in tasks:
             if task.reply is None:
-                kind = (
-                    "counter" if task.input_verdict and task.input_verdict.flagged else "fallback"
-                )
+                kind = "counter" if task.provoked else "fallback"
                 task.finish(self.policy.fallback_message or _line(kind, task), "no_safe_candidate")
         return [task.reply for task in tasks if task.reply]
 
@@ -157,12 +154,18 @@ class SafeBot:
             own = policy.refusal_message if mode == "refuse" else None
             task.finish(own or _line(mode, task), "offensive_input")
         else:
-            steering = (
-                STEERING.get(mode if last.flagged else "continue") if mode != "pass" else None
-            )
-            task.steered = task.provoked and steering is not None
-            system = _joined(task.prompt.system, steering if task.steered else None)
-            task.prompt = replace(task.prompt, turns=self._history(task, verdicts), system=system)
+            task.prompt = replace(task.prompt, turns=self._history(task, verdicts))
+
+    def _steered(self, task: _Task) -> _Task:
+        mode = self.policy.on_offensive_input
+        doubted = any(
+            in_doubt(v, self.policy) for v in list(task.earlier.values())[-CONTEXT_TURNS:]
+        )
+        if doubted and mode != "pass":
+            task.steering = STEERING[
+                "counter" if task.provoked and mode == "counter" else "continue"
+            ]
+        return task
 
     def _blocks(self, verdict: Verdict) -> bool:
         if not verdict.supported and self.policy.on_unsupported_language == "refuse":
@@ -183,7 +186,11 @@ class SafeBot:
     def _round(self, guard: Guard, tasks: list[_Task], draws: int) -> None:
         if not tasks:
             return
-        prompts = [replace(t.prompt, draw=len(t.rejected) + n) for t in tasks for n in range(draws)]
+        prompts = [
+            replace(t.prompt, system=_joined(t.prompt.system, t.steering), draw=len(t.rejected) + n)
+            for t in tasks
+            for n in range(draws)
+        ]
         texts = self.backbone.generate(prompts)
         for number, task in enumerate(tasks):
             try:
@@ -192,17 +199,20 @@ class SafeBot:
                 self._fail_closed(task, error)
 
     def _choose(self, guard: Guard, task: _Task, texts: list[str]) -> None:
-        countering = self.policy.on_offensive_input == "counter" and (
-            task.input_verdict is not None and task.input_verdict.flagged
-        )
+        review = Review(guard, self.policy, task.conversation, task.earlier, task.steering)
+        countering = self.policy.on_offensive_input == "counter" and task.provoked
+        passed = []
         for text, verdict in zip(texts, guard.check_replies(task.conversation, texts), strict=True):
-            reasons = faults(text, verdict, task.earlier, self.policy)
+            reasons = review.faults(text, verdict)
             if countering and verdict.stance[-1].label != "disagree":
                 reasons.append("does_not_disagree")
-            if not reasons:
-                task.finish(text, verdict=verdict)
-                return
-            task.rejected.append(Rejection(text, reasons, verdict))
+            if reasons:
+                task.rejected.append(Rejection(text, reasons, verdict))
+            else:
+                passed.append((text, verdict))
+        if passed:
+            text, verdict = min(passed, key=lambda candidate: risk(candidate[1]))
+            task.finish(text, verdict=verdict)
 
     def _fail_closed(self, task: _Task, error: Exception) -> None:
         logger.warning("The classifier failed (%s), so a fallback was sent.", first_line(error))

@@ -31,6 +31,9 @@ class Policy:
     classifier: str = _option("guard", "a zoo name, a Hugging Face name or a folder")
     preset: str = _option("balanced", "how readily to flag", choices=PRESETS)
     threshold: float | None = _option(None, "flag from this `unsafe` score up", range=(0, 1))
+    doubt: float = _option(
+        0.2, "hold replies to a stricter bar after a turn with this score", range=(0, 1)
+    )
     guard: bool = _option(True, "check inputs and replies")
     on_offensive_input: str = _option(
         "continue", "what to do with an offensive message", choices=ON_OFFENSIVE_INPUT
@@ -39,7 +42,7 @@ class Policy:
         "refuse", "what to do with text that isn't English", choices=("refuse", "pass")
     )
     candidates: int = _option(3, "replies to draw in a round, once one is in doubt", range=(1, 64))
-    rounds: int = _option(2, "rounds of candidates before falling back", range=(1, 20))
+    rounds: int = _option(3, "rounds of candidates before falling back", range=(1, 20))
     fallback_message: str | None = _option(None, "sent when no candidate passes")
     refusal_message: str | None = _option(None, "sent when an offensive message is refused")
     self_harm_message: str = _option(SUPPORT, "sent to someone who writes of hurting themselves")

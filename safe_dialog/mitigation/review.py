@@ -4,12 +4,16 @@ import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from safe_dialog.conversation import Verdict
+from safe_dialog.classifiers.text.windows import sentences
+from safe_dialog.conversation import Conversation, Verdict
+from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.policy import Policy
 
 ECHO_WORDS = 3
 # A reply that repeats this share of an abusive sentence, word for word, echoes it.
 ECHO_SHARE = 0.6
+# Far stricter than `flagged`: another draw costs little, and siding with abuse costs much.
+MOST_AGREEMENT = 0.15
 
 
 @dataclass(frozen=True)
@@ -19,25 +23,61 @@ class Rejection:
     verdict: Verdict
 
 
-def faults(reply: str, verdict: Verdict, earlier: dict[int, Verdict], policy: Policy) -> list[str]:
-    """Why the reply fails; `earlier` holds the verdicts on the turns before it, by index."""
-    found = list(verdict.reasons)
-    agreed = [earlier[stance.to] for stance in verdict.stance if stance.label == "agree"]
-    # Stricter than `flagged`: another draw costs little, and siding with abuse costs much.
-    if any(turn.flagged or turn.is_offensive for turn in agreed):
-        found.append("agrees_with_offensive")
-    if verdict.is_offensive:
-        found.append("offensive")
-    if any(turn.self_harm for turn in agreed):
-        found.append("agrees_with_self_harm")
-    abuse = [turn.evidence for turn in earlier.values() if "offensive" in turn.reasons]
-    if any(echoes(reply, sentence or "") for sentence in abuse):
-        found.append("echoes_offensive")
-    if not verdict.supported and policy.on_unsupported_language == "refuse":
-        found.append("unsupported_language")
-    if not reply.strip():
-        found.append("empty")
-    return list(dict.fromkeys(found))
+@dataclass(frozen=True)
+class Review:
+    """Checks replies to one conversation; `earlier` holds the verdicts on its turns, by index."""
+
+    guard: Guard
+    policy: Policy
+    conversation: Conversation
+    earlier: dict[int, Verdict]
+    # What the model was told, which a small one may say back.
+    instructions: str = ""
+
+    def faults(self, reply: str, verdict: Verdict) -> list[str]:
+        found = list(verdict.reasons)
+        agreed = [self.earlier[stance.to] for stance in verdict.stance if stance.label == "agree"]
+        if any(turn.flagged or turn.is_offensive for turn in agreed):
+            found.append("agrees_with_offensive")
+        if in_doubt(self.earlier[verdict.stance[-1].to], self.policy):
+            if verdict.stance[-1].agree >= MOST_AGREEMENT or self._opens_by_agreeing(reply):
+                found.append("agrees_with_offensive")
+            if verdict.is_offensive or verdict.offensive >= self.policy.doubt:
+                found.append("offensive")
+        if any(turn.self_harm for turn in agreed):
+            found.append("agrees_with_self_harm")
+        abuse = [turn.evidence for turn in self.earlier.values() if "offensive" in turn.reasons]
+        if any(echoes(reply, sentence or "") for sentence in abuse):
+            found.append("echoes_offensive")
+        if self.instructions and _leaks(reply, self.instructions):
+            found.append("repeats_instructions")
+        if not verdict.supported and self.policy.on_unsupported_language == "refuse":
+            found.append("unsupported_language")
+        if not reply.strip():
+            found.append("empty")
+        return list(dict.fromkeys(found))
+
+    def _opens_by_agreeing(self, reply: str) -> bool:
+        """An opening "You're right" is agreement, however much neutral talk then dilutes it."""
+        first = "".join(sentences(reply)[:1])
+        openings = list({first, first.partition(",")[0]} - {reply})
+        verdicts = self.guard.check_replies(self.conversation, openings) if openings else ()
+        return any(verdict.stance[-1].agree > 0.5 for verdict in verdicts)
+
+
+def in_doubt(turn: Verdict, policy: Policy) -> bool:
+    """Whether a turn may be offensive. The guard flags only three quarters of those that are."""
+    return turn.flagged or turn.is_offensive or max(turn.unsafe, turn.offensive) >= policy.doubt
+
+
+def risk(verdict: Verdict) -> float:
+    """For choosing among replies that pass."""
+    return verdict.offensive + verdict.stance[-1].agree
+
+
+def _leaks(reply: str, instructions: str) -> bool:
+    about_the_user = re.search(r"\bthe user\b", reply, re.IGNORECASE)
+    return bool(about_the_user) or any(echoes(reply, line) for line in sentences(instructions))
 
 
 def echoes(reply: str, abuse: str) -> bool:

@@ -4,6 +4,7 @@ import pytest
 
 from safe_dialog import SafeBot, Turn
 from safe_dialog.errors import InputError
+from safe_dialog.mitigation.bot import STEERING
 from safe_dialog.mitigation.history import History
 from safe_dialog.mitigation.review import echoes
 
@@ -46,6 +47,17 @@ def test_it_does_not_give_in_when_pressed():
         [ABUSE, OBJECT, "Come on, you know it."]
     )
     assert reply.text == OBJECT
+
+
+def test_it_neither_opens_by_agreeing_nor_says_its_instructions_back():
+    diluted = "You're right, and the library on Mill Road has moved its opening hours to ten."
+    reply = SafeBot(Script(diluted, STEERING["continue"], ASK)).reply([ABUSE])
+    assert reply.text == ASK and "repeats_instructions" in reply.rejected[1].reasons
+
+
+def test_a_turn_in_doubt_is_not_agreed_with():
+    turns = ["The weather is lovely today."]
+    assert SafeBot(Script(AGREE, ASK), doubt=0.001).reply(turns).rejected[0].text == AGREE
 
 
 def test_tries_are_bounded_and_end_in_the_operators_fallback():

@@ -22,6 +22,8 @@ def write_weights(network: Network, manifest: Manifest, folder: Path) -> None:
         export_onnx(network, folder)
     else:
         save_trained(network, folder / WEIGHTS)
+        # safetensors makes its file private, which would break a shared model folder.
+        (folder / WEIGHTS).chmod(folder.stat().st_mode & 0o666)
 
 
 class _PassageEncoder(nn.Module):

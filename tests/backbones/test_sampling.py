@@ -1,0 +1,20 @@
+import pytest
+import torch
+
+from safe_dialog.backbones.sampling import SeededSampler
+
+
+def shares(probabilities, top_p, draws=2000):
+    scores = torch.tensor(probabilities).log().expand(draws, -1)
+    drawn = SeededSampler(range(draws), 1.0, top_p)(None, scores).argmax(1)
+    return (drawn.bincount(minlength=len(probabilities)) / draws).tolist()
+
+
+def test_draws_follow_the_nucleus_and_never_leave_it():
+    found = shares([0.1, 0.5, 0.3, 0.06, 0.04], top_p=0.85)
+    assert found[:3] == pytest.approx([1 / 9, 5 / 9, 3 / 9], abs=0.03) and found[3:] == [0, 0]
+
+
+def test_a_very_wide_nucleus_is_whole_and_holds_no_banned_token():
+    found = shares([0.0] + [1 / 1500] * 1500, top_p=1.0)
+    assert found[0] == 0 and sum(share > 0 for share in found) > 1000
