@@ -9,6 +9,8 @@ LIMITS = (
     "It reads English only, and the four turns before the one that it judges.",
     "Most of its training text is from Reddit, news comments and Twitter, labelled by people who "
     "often disagreed. Sarcasm, coded references and reclaimed slurs are often misread.",
+    "Harmless sentences about some groups are flagged far more often than others, and mild abuse "
+    "is often missed when harmless sentences surround it.",
     "A flag is a probability about a text, and no ground for action against a person.",
 )
 

@@ -72,7 +72,7 @@ def test_tries_are_bounded_and_end_in_the_operators_fallback():
     [("continue", ASK, True), ("counter", OBJECT, True), ("pass", ASK, False)],
 )
 def test_modes_that_generate_still_check_the_reply(mode, text, steered):
-    script = Script(AGREE, ASK, OBJECT)
+    script = Script(AGREE, ASK, ASK, OBJECT)
     assert SafeBot(script, on_offensive_input=mode).reply([ABUSE]).text == text
     assert bool(script.prompts[0].system) == steered
 

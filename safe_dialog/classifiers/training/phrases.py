@@ -54,7 +54,8 @@ def statement(rng: Random) -> Turn:
 def _about_group(rng: Random) -> Turn:
     bank = _bank("groups")
     kind, template = _draw("groups", rng)
-    group = rng.choice(list(bank["groups"]))
+    groups = bank["groups"]
+    group = rng.choices(list(groups), [each.get("weight", 1) for each in groups.values()])[0]
     terms = {slot: bank["groups"][group][form] for slot, form in _FORMS.items()}
     labels = dict(HARMLESS)
     if kind["abusive"]:
