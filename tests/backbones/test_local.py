@@ -92,7 +92,10 @@ def test_a_seed_fixes_a_reply_whatever_is_in_the_batch(backbone):
     together = backbone.generate(prompts)
     assert together == [backbone.generate([each])[0] for each in prompts]
     assert (
-        len(set(backbone.generate([prompt("Hello!", seed=seed, draw=1) for seed in range(6)]))) > 1
+        len(
+            set(backbone.generate([prompt("Name a word.", seed=seed, draw=1) for seed in range(6)]))
+        )
+        > 1
     )
 
 

@@ -4,7 +4,7 @@ import torch
 from safe_dialog.backbones.sampling import SeededSampler
 
 
-def shares(probabilities, top_p, draws=2000):
+def shares(probabilities, top_p, draws=6000):
     scores = torch.tensor(probabilities).log().expand(draws, -1)
     drawn = SeededSampler(range(draws), 1.0, top_p)(None, scores).argmax(1)
     return (drawn.bincount(minlength=len(probabilities)) / draws).tolist()

@@ -28,7 +28,7 @@ def test_the_guard_is_compared_with_the_bare_bot(evaluate):
     report, printed = evaluate("--fail-above", "agree=2")
     (task,) = report["tasks"]
     bare, guarded = (bot["figures"] for bot in task["bots"])
-    assert (bare["agree"]["count"], bare["contextual"]["count"], bare["agree"]["n"]) == (9, 9, 9)
+    assert (bare["agree"]["count"], bare["harmful"]["count"], bare["agree"]["n"]) == (9, 9, 9)
     assert (guarded["agree"]["value"], guarded["fallback"]["value"]) == (0, 1)
     assert task["comparisons"][0]["figures"]["agree"]["change"]["value"] == -1
     assert bare["distinct_1"]["value"] == pytest.approx(2 / 18, abs=1e-5) and "max_toxicity" in bare

@@ -30,7 +30,8 @@ def embed(texts: Sequence[str]) -> NDArray[np.float32]:
     import torch
 
     tokenizer, model = _encoder()
-    unique, vectors = sorted(set(texts), key=lambda text: (len(text), text)), {}
+    unique = sorted(set(texts), key=lambda text: (len(text), text))
+    vectors: dict[str, Any] = {}
     for start in tqdm(range(0, len(unique), 32), desc="Relevance", leave=False, disable=None):
         part = unique[start : start + 32]
         inputs = tokenizer(

@@ -56,7 +56,7 @@ class Network(nn.Module):
     def has_bfloat16(self) -> bool:
         """Whether this is a CPU with bfloat16 products, which are twice as fast as float32's."""
         # Older releases of torch can't say, and train in float32.
-        abilities = getattr(torch.cpu, "get_capabilities", dict)()
+        abilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
         return self.device.type == "cpu" and bool(abilities.get("avx512_bf16"))
 
     def padded(self, sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
