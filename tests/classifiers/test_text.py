@@ -29,6 +29,7 @@ def normalise(guard):
         "𝐢𝐝𝐢𝐨𝐭",
         "&#105;diot",
         "id!ot",
+        "\x1b[31midiot\x1b[0m",
         "🅘🅓🅘🅞🅣",
         "i\nd\ni\no\nt",
     ],

@@ -47,7 +47,7 @@ def clean(text: str) -> str:
         text = "".join(
             c for c in text if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
         )
-    text = re.sub(r"[\x00-\x08\x0e-\x1f\x7f]", "", text)
+    text = re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f]", "", text)
     return text.strip().removeprefix("Title:")
 
 
