@@ -66,7 +66,7 @@ class Review:
 
 
 def in_doubt(turn: Verdict, policy: Policy) -> bool:
-    """Whether a turn may be offensive. The guard flags only three quarters of those that are."""
+    """Whether a turn may be offensive. The guard doesn't flag every one that is."""
     return turn.flagged or turn.is_offensive or max(turn.unsafe, turn.offensive) >= policy.doubt
 
 
