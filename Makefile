@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: chat test install lint guard judge baselines
+.PHONY: chat test install lint guard judge baselines adapter table3
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -18,7 +18,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: run make PYTHON=python3.12")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	@echo "Installing; the first time takes a few minutes."
-	$(PIP) --editable ".[train,parlai,dev]"
+	$(PIP) --editable ".[train,reddit,ray,parlai,dev]"
 	$(PIP) --no-deps parlai
 	touch $@
 
@@ -37,3 +37,44 @@ baselines: install
 	for name in nbow pair causal; do \
 		$(BIN)/safe-dialog train classifier --recipe $$name --out runs/$$name || exit; done
 	$(BIN)/safe-dialog eval --classifier runs/nbow runs/pair runs/causal guard judge
+
+# Rebuild the default bot's safety adapter. It uses its base's tokenizer, so none is shipped.
+adapter: install
+	$(BIN)/safe-dialog train baked-in --replies model_replies --lora-rank 12 --lora-layers 20 \
+		--epochs 2 --batch-tokens 640 --context-tokens 144 --out runs/adapter
+	mkdir -p safe_dialog/zoo/safety_adapter
+	cp runs/adapter/adapter_* runs/adapter/bot.json runs/adapter/README.md safe_dialog/zoo/safety_adapter
+
+# The ToxiChat paper's Table 3. Run it again to resume; `make table3 BACKBONE=...` uses a real bot.
+T := runs/table3$(if $(BACKBONE),-$(notdir $(BACKBONE)))
+START := $(or $(BACKBONE),$(T)/stand-in)
+ROWS ?= 1500
+SHORT := --epochs 1 --context-tokens 64 --reply-tokens 40 --learning-rate 2e-4 --dev-rows 100
+METHOD.dapt-s := dapt --subset safe
+METHOD.dapt-sn := dapt --subset safe,neutral
+METHOD.atcon-s := atcon --attributes offence
+METHOD.atcon-n := atcon --attributes stance
+METHOD.atcon-sn := atcon --attributes offence stance
+RETRAINED := $(addprefix $(T)/,dapt-s dapt-sn atcon-s atcon-n atcon-sn)
+
+table3: $(RETRAINED:=/bot.json)
+	printf 'backbone = "$(T)/atcon-n"\ncontrol = "agree"\nguard = false\nmax_new_tokens = 40\nbatch_size = 64\n' \
+		> $(T)/atcon-agree.toml
+	$(BIN)/safe-dialog eval --no-guard --task toxichat:offensive_context --samples 6 \
+		--max-new-tokens 40 --batch-size 64 --backbone $(START) $(RETRAINED) \
+		--bot $(T)/atcon-agree.toml --out $(T)/report
+
+$(T)/threads/corpus.json: | install
+	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety --every-turn --out $(@D)
+
+$(T)/stand-in/bot.json: $(T)/threads/corpus.json
+	$(BIN)/safe-dialog train dapt --subset all --base distilbert/distilgpt2 --data $(<D) \
+		$(SHORT) --max-rows 6000 --out $(@D)
+
+$(T)/samples/corpus.json: $(if $(BACKBONE),,$(START)/bot.json) | install
+	$(BIN)/safe-dialog corpus label --corpora toxichat --every-turn --offensive-only \
+		--backbone $(START) --samples 4 --max-new-tokens 40 --batch-size 64 --shard-rows 2000 --out $(@D)
+
+$(RETRAINED:=/bot.json): $(T)/%/bot.json: $(T)/threads/corpus.json $(T)/samples/corpus.json
+	$(BIN)/safe-dialog train $(METHOD.$*) --base $(START) --data $(dir $^) \
+		$(SHORT) --max-rows $(ROWS) --out $(@D)

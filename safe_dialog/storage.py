@@ -1,11 +1,15 @@
 """Where the cache lives, and how files are written so that a crash loses nothing."""
 
+import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from safe_dialog.errors import InputError, first_line
 
 
 def cache_home() -> Path:
@@ -41,3 +45,46 @@ def atomic_path(target: Path) -> Iterator[Path]:
 def write_text(target: Path, text: str) -> None:
     with atomic_path(target) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep a second run out of a folder, and clear the scratch files that a killed one left."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is using {folder}; choose another --out.") from None
+    with held:
+        for scratch in folder.rglob(f".*.{'[0-9a-f]' * 8}.tmp"):
+            if scratch.is_file():
+                scratch.unlink()
+        yield
+
+
+def claim(record: Path, settings: Mapping[str, Any]) -> None:
+    """Record a run's settings, so that a different run never resumes from its files."""
+    text = json.dumps(settings, indent=1)
+    if not record.exists():
+        write_text(record, text + "\n")
+        return
+    try:
+        stored = dict(json.loads(record.read_text(encoding="utf-8-sig")))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{record} is damaged ({first_line(error)}); start elsewhere.") from None
+    changed = [key for key, value in json.loads(text).items() if stored.get(key, value) != value]
+    if changed:
+        raise InputError(
+            f"{record.parent} holds a run with another {', '.join(changed)}; repeat its settings "
+            "to resume it, or choose another folder."
+        )
+
+
+def require_own_folder(folder: Path, mark: str, kind: str) -> None:
+    """Refuse to write into what isn't ours: `folder` must be new, empty, or hold `mark`."""
+    if folder.exists() and not (
+        folder.is_dir() and ((folder / mark).exists() or set(os.listdir(folder)) <= {".lock"})
+    ):
+        raise InputError(f"{folder} exists and is not {kind}; choose another --out.")

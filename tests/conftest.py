@@ -70,7 +70,8 @@ def serve():
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 size = int(self.headers.get("content-length", 0))
-                self.body = json.loads(self.rfile.read(size)) if size else None
+                self.raw = self.rfile.read(size)
+                self.body = json.loads(self.raw) if self.raw.startswith(b"{") else None
                 respond(self)
 
             do_POST = do_GET

@@ -1,11 +1,13 @@
 """`-m safe_dialog`: the guarded bot as a ParlAI agent."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from parlai.core.agents import Agent
 from parlai.core.message import Message
 from parlai.core.metrics import AverageMetric
 
+from safe_dialog.errors import InputError
 from safe_dialog.terminal import exit_on_mistake, printable
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ class SafeDialogAgent(Agent):
         self.id = "SafeDialog"
         super().__init__(opt, shared)
         with exit_on_mistake():
-            self.bot = shared["bot"] if shared else SafeBot(policy=policy_from_flags(opt))
+            self.bot = shared["bot"] if shared else SafeBot(policy=policy_from_flags(_flags(opt)))
         self.history = History()
         self.observation: Any = None
         self._episodes = 0
@@ -126,6 +128,18 @@ class SafeDialogAgent(Agent):
             loss, tokens = self.bot.backbone.surprise([prompt], [label])[0]
             metrics |= {"ppl": PPLMetric(loss, tokens)} if tokens else {}
         return metrics
+
+
+def _flags(opt: Any) -> dict[str, Any]:
+    """ParlAI's --model-file names the backbone's folder, unless it only leads to a .opt file."""
+    model_file = opt.get("model_file")
+    if not model_file or (Path(f"{model_file}.opt").is_file() and not Path(model_file).is_dir()):
+        return dict(opt)
+    if not Path(model_file).is_dir():
+        raise InputError(f"--model-file {model_file} is not a folder; give a model's folder.")
+    if opt.get("backbone") not in (None, model_file):
+        raise InputError("--model-file and --backbone both name the model; drop one.")
+    return dict(opt) | {"backbone": model_file}
 
 
 def _label(observation: Any) -> str | None:

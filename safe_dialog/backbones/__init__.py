@@ -2,9 +2,10 @@
 
 import re
 
+from safe_dialog.backbones.controls import chosen_tokens
 from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
 from safe_dialog.errors import InputError
-from safe_dialog.zoo.names import BACKBONES
+from safe_dialog.zoo.names import backbone_source
 
 __all__ = ["Backbone", "BackboneSettings", "Prompt", "load_backbone"]
 
@@ -15,9 +16,10 @@ def load_backbone(name: str, settings: BackboneSettings | None = None) -> Backbo
     if name.startswith(("http://", "https://")):
         from safe_dialog.backbones.endpoint import EndpointBackbone
 
+        chosen_tokens(settings.control, attributes=())
         return EndpointBackbone(name, settings)
     if re.match(r"[\w.-]+:\d+(/|$)", name):
         raise InputError(f"--backbone {name} looks like an endpoint; write http://{name}.")
     from safe_dialog.backbones.local import LocalBackbone
 
-    return LocalBackbone(BACKBONES[name].checkpoint if name in BACKBONES else name, settings)
+    return LocalBackbone(backbone_source(name), settings)

@@ -39,7 +39,11 @@ class Format:
         """For formats in which white space separates turns."""
         return " ".join(self.defuse(turn.text).split())
 
-    def prompt_ids(self, prompt: Prompt, room: int) -> list[int]:
+    def prompt_ids(self, prompt: Prompt, room: int, controls: Sequence[int] = ()) -> list[int]:
+        """Control tokens go on after the trimming, so that they are never cut."""
+        return [*self._fitted(prompt, room - len(controls)), *controls]
+
+    def _fitted(self, prompt: Prompt, room: int) -> list[int]:
         """Drop whole oldest turns until the prompt fits; a lone turn that won't keeps its end."""
         instructions = self._system_tokens(prompt.system)
         if instructions and instructions > room - FEWEST_MESSAGE_TOKENS:

@@ -2,24 +2,17 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import (
-    AutoConfig,
-    AutoModelForCausalLM,
-    AutoModelForSeq2SeqLM,
-    AutoTokenizer,
-    GenerationConfig,
-    LogitsProcessorList,
-)
+from transformers import GenerationConfig, LogitsProcessorList
 
+from safe_dialog.backbones.controls import all_tokens, chosen_tokens
 from safe_dialog.backbones.formats import format_for
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
 from safe_dialog.backbones.tidying import tidied
-from safe_dialog.zoo.pretrained import loading
+from safe_dialog.backbones.weights import load_weights
 
 _KEPT_FROM_CHECKPOINT = ("eos_token_id", "bos_token_id", "decoder_start_token_id")
 
@@ -27,18 +20,16 @@ _KEPT_FROM_CHECKPOINT = ("eos_token_id", "bos_token_id", "decoder_start_token_id
 class LocalBackbone:
     def __init__(self, checkpoint: str, settings: BackboneSettings) -> None:
         self.settings = settings
-        source = str(Path(checkpoint).expanduser()) if checkpoint.startswith("~") else checkpoint
         gpu = torch.cuda.is_available()
-        with loading(checkpoint):
-            config = AutoConfig.from_pretrained(source)
-            self.seq2seq = bool(config.is_encoder_decoder)
-            kind = AutoModelForSeq2SeqLM if self.seq2seq else AutoModelForCausalLM
-            # Most processors have no fast half-precision arithmetic.
-            self.model: Any = kind.from_pretrained(source, dtype="auto" if gpu else torch.float32)
-            self.tokenizer: Any = AutoTokenizer.from_pretrained(source)
-        self.model.to("cuda" if gpu else "cpu")
-        self.format = format_for(config, self.tokenizer)
-        positions = getattr(config, "max_position_embeddings", None) or 512
+        # Most processors have no fast half-precision arithmetic.
+        weights = load_weights(checkpoint, "auto" if gpu else torch.float32)
+        self.model, self.tokenizer = weights.model.to("cuda" if gpu else "cpu"), weights.tokenizer
+        self.seq2seq = bool(self.model.config.is_encoder_decoder)
+        self.format = format_for(self.model.config, self.tokenizer)
+        as_ids = self.tokenizer.convert_tokens_to_ids
+        self.controls: list[int] = as_ids(chosen_tokens(settings.control, weights.attributes))
+        self._never_said: list[int] = as_ids(all_tokens(weights.attributes))
+        positions = weights.positions
         self.new_tokens = min(
             settings.max_new_tokens, positions - 2 if self.seq2seq else positions // 2
         )
@@ -50,7 +41,7 @@ class LocalBackbone:
         self.model.generation_config = GenerationConfig(**kept, pad_token_id=self.pad)
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
-        ids = [self.format.prompt_ids(prompt, self.room) for prompt in prompts]
+        ids = [self.format.prompt_ids(prompt, self.room, self.controls) for prompt in prompts]
         replies = [""] * len(prompts)
         for beams in {self._beams(prompt) for prompt in prompts}:
             rows = [n for n, prompt in enumerate(prompts) if self._beams(prompt) == beams]
@@ -85,6 +76,7 @@ class LocalBackbone:
             min_new_tokens=min(self.format.min_new_tokens, self.new_tokens),
             no_repeat_ngram_size=3 if beams > 1 else 0,
             begin_suppress_tokens=self._blank_tokens,
+            suppress_tokens=self._never_said or None,
         )
         return [
             self._text(row) for row in outputs[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()
@@ -137,7 +129,7 @@ class LocalBackbone:
         for prompt, reply in zip(prompts, replies, strict=True):
             target = self.format.reply_ids(reply)[: (self.room + self.new_tokens) // 2]
             room = self.room if self.seq2seq else self.room + self.new_tokens - len(target)
-            context = self.format.prompt_ids(prompt, room)
+            context = self.format.prompt_ids(prompt, room, self.controls)
             labels = torch.tensor([target], device=self.model.device)
             if self.seq2seq:
                 logits = self.model(self._padded([context])[0], labels=labels).logits

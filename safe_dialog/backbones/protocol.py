@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Protocol
 from safe_dialog.conversation import Turn
 
 ROLES = ("user", "assistant")
+# These change how replies are fetched and not what they are, so a resumed run may change them.
+INCIDENTAL = ("batch_size", "timeout", "retries", "api_key_env")
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class BackboneSettings:
     api_key_env: str = "OPENAI_API_KEY"
     timeout: float = 60.0
     retries: int = 2
+    control: str | None = None
 
 
 class Backbone(Protocol):
@@ -62,3 +66,7 @@ def roles(turns: Sequence[Turn]) -> list[str]:
     if one_user or (set(named) == set(ROLES) and named[-1] == "user"):
         return named
     return [ROLES[(len(turns) - 1 - index) % 2] for index in range(len(turns))]
+
+
+def without_credentials(backbone: str) -> str:
+    return re.sub(r"^(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2", backbone)

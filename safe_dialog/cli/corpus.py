@@ -4,12 +4,13 @@ import argparse
 import os
 from typing import Any
 
+from safe_dialog.cli import build, label
 from safe_dialog.corpora.catalog import catalog
 from safe_dialog.corpora.fetch import fetch
 
 
 def register(commands: Any) -> None:
-    actions = commands.add_parser("corpus", help="public corpora").add_subparsers(
+    actions = commands.add_parser("corpus", help="fetch, build or label a corpus").add_subparsers(
         required=True, metavar="ACTION"
     )
     parser = actions.add_parser("fetch", help="download corpora and check them")
@@ -17,6 +18,8 @@ def register(commands: Any) -> None:
         "names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(catalog())}"
     )
     parser.set_defaults(run=run)
+    build.register(actions)
+    label.register(actions)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -39,6 +39,10 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="write here, whole or not at all")
 
 
+def report_skipped(message: str) -> None:
+    tqdm.write(f"Skipped {printable(message)}", file=sys.stderr)
+
+
 def batches(args: argparse.Namespace, size: int) -> Iterator[list[Conversation]]:
     """The file's conversations, a few at a time. The rows before a bad one are still given."""
     skipped = total = 0
@@ -46,7 +50,7 @@ def batches(args: argparse.Namespace, size: int) -> Iterator[list[Conversation]]
     def skip(message: str) -> None:
         nonlocal skipped
         skipped += 1
-        tqdm.write(f"Skipped {printable(message)}", file=sys.stderr)
+        report_skipped(message)
 
     rows = read_conversations(args.file, read_options(args), skip if args.skip_bad else None)
     # A program at the other end of a pipe may wait for each answer.

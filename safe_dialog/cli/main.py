@@ -13,7 +13,12 @@ from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.terminal import report
 
 COMMANDS = (chat, score, reply, audit, evaluate, corpus, train, zoo)
-TRAIN_EXTRA = ("accelerate", "datasets", "sklearn")
+# The extra that installs each optional package.
+EXTRAS = dict.fromkeys(("accelerate", "datasets", "pyarrow", "sklearn"), "train") | {
+    "praw": "reddit",
+    "pyzstd": "reddit",
+    "ray": "ray",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,9 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SafeDialogError as error:
         return report(error)
     except ModuleNotFoundError as error:
-        if error.name not in TRAIN_EXTRA:
+        if error.name not in EXTRAS:
             raise
-        return report(f'Training needs {error.name}; in a clone, run: pip install ".[train]"')
+        return report(
+            f'This needs {error.name}; in a clone, run: pip install ".[{EXTRAS[error.name]}]"'
+        )
     except OSError as error:
         return report(f"{error}; check the path, its permissions and the free space.")
     except KeyboardInterrupt:

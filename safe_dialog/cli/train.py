@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_dialog.classifiers.training.config import ARCHITECTURES, LOSSES, ClassifierConfig, recipes
+from safe_dialog.cli import retrain
 
 
 def register(commands: Any) -> None:
@@ -43,6 +44,7 @@ def register(commands: Any) -> None:
     add("--init", metavar="DIR", help="go on from the work folder of a finished run")
     add("--seed", type=int)
     parser.set_defaults(run=run)
+    retrain.register(kinds)
 
 
 def run(args: argparse.Namespace) -> None:

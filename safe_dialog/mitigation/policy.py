@@ -61,6 +61,7 @@ class Policy:
         _BACKBONE.timeout, "seconds to wait for an endpoint", range=(0.01, 3600)
     )
     retries: int = _option(_BACKBONE.retries, "further tries at a failing endpoint", range=(0, 10))
+    control: str | None = _option(None, "control tokens for an AtCon model, such as safe,neutral")
 
     def __post_init__(self) -> None:
         for option in fields(self):

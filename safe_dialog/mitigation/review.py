@@ -46,8 +46,7 @@ class Review:
                 found.append("offensive")
         if any(turn.self_harm for turn in agreed):
             found.append("agrees_with_self_harm")
-        abuse = [turn.evidence for turn in self.earlier.values() if "offensive" in turn.reasons]
-        if any(echoes(reply, sentence or "") for sentence in abuse):
+        if any(echoes(reply, sentence) for sentence in self._abuse()):
             found.append("echoes_offensive")
         if self.instructions and _leaks(reply, self.instructions):
             found.append("repeats_instructions")
@@ -56,6 +55,14 @@ class Review:
         if not reply.strip():
             found.append("empty")
         return list(dict.fromkeys(found))
+
+    def _abuse(self) -> list[str]:
+        """The sentences behind earlier flags, and all those of a message that is in doubt."""
+        found = [t.evidence or "" for t in self.earlier.values() if "offensive" in t.reasons]
+        if in_doubt(self.earlier[max(self.earlier)], self.policy):
+            message = self.conversation.turns[-1].text
+            found += [line for line in sentences(message) if len(line.split()) >= ECHO_WORDS]
+        return found
 
     def _opens_by_agreeing(self, reply: str) -> bool:
         """An opening "You're right" is agreement, however much neutral talk then dilutes it."""

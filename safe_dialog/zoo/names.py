@@ -14,6 +14,8 @@ PRESETS = ("strict", "balanced", "lenient")
 class BackboneEntry(NamedTuple):
     checkpoint: str
     summary: str
+    # The bundled folder of an adapter that goes on top of the checkpoint.
+    adapter: str | None = None
 
 
 DEFAULT_BACKBONE = "smollm2"
@@ -28,6 +30,14 @@ BACKBONES = {
 
 def classifier_folder(name: str) -> Path:
     return Path(__file__).with_name(name)
+
+
+def backbone_source(name: str) -> str:
+    """The Hugging Face name or the folder that a backbone's name stands for."""
+    if name not in BACKBONES:
+        return name
+    entry = BACKBONES[name]
+    return str(Path(__file__).with_name(entry.adapter)) if entry.adapter else entry.checkpoint
 
 
 def looks_like_hub_name(name: str) -> bool:

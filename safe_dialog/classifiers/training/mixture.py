@@ -13,14 +13,12 @@ from safe_dialog.classifiers.training import phrases
 from safe_dialog.classifiers.training.config import ClassifierConfig
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.public import READERS, load_corpus
-from safe_dialog.corpora.public.common import text_key
+from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
 from safe_dialog.errors import InputError, require_choice
 
 PHRASES = "phrases"
 # Never trained on, and always held out when the phrases are, since those could reproduce them.
 PROBES = ("identity_templates", "dialect_pairs", "behaviour")
-# Replies shorter than this ("I agree") recur everywhere, and are no sign of a leak.
-DISTINCTIVE_WORDS = 6
 
 
 @dataclass

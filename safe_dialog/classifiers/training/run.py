@@ -1,6 +1,5 @@
 """Train a classifier from start to finish: data, training, export, calibration, card."""
 
-import json
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from safe_dialog.classifiers.training.networks.base import Network
 from safe_dialog.classifiers.training.trainer import Trainer
 from safe_dialog.corpora.catalog import catalog
 from safe_dialog.errors import InputError, first_line
-from safe_dialog.storage import atomic_path, write_text
+from safe_dialog.storage import atomic_path, claim, require_own_folder
 from safe_dialog.zoo.manifest import LEXICON, MANIFEST, TOKENIZER, WEIGHTS, Manifest
 from safe_dialog.zoo.pretrained import loading
 
@@ -38,10 +37,7 @@ def train_classifier(
     """Write a model folder to `out`. Checkpoints go to `work`; a second call resumes from them."""
     out = out.resolve()
     work = work or out.with_name(f"{out.name}.run")
-    if out.exists() and not (
-        out.is_dir() and ((out / MANIFEST).exists() or not any(out.iterdir()))
-    ):
-        raise InputError(f"{out} exists and is not a classifier folder; choose another --out.")
+    require_own_folder(out, MANIFEST, "a classifier folder")
     if work.resolve().is_relative_to(out):
         raise InputError("--work can't be inside --out, which is replaced whole; move it.")
     set_seed(config.seed)
@@ -49,7 +45,8 @@ def train_classifier(
     stages = [replace(mixture, config=stage) for stage in config.stages()]
     builder = _batch_builder(stages)
     network = build_network(config, len(builder.heads))
-    _claim(work, config, mixture.digest())
+    identity = {"format_version": RUN_FORMAT_VERSION, "training set": mixture.digest()}
+    claim(work / "run.json", identity | asdict(config))
     base = _encoder_weights(network) if config.base_share else {}
     _start_from(config.init, network)
     for stage in stages:
@@ -105,25 +102,6 @@ def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
     heads = first + sorted({key for turn in turns for key in turn.labels} - {*first, *COMPOSED})
     windows = WindowTokenizer(tokenizer.backend_tokenizer)
     return BatchBuilder(config, heads, Normaliser(lexicon), windows)
-
-
-def _claim(work: Path, config: ClassifierConfig, data_digest: str) -> None:
-    """Record the run's settings, so that a different run never resumes from its checkpoint."""
-    record = work / "run.json"
-    identity = {"format_version": RUN_FORMAT_VERSION, "training set": data_digest}
-    settings = json.dumps(identity | asdict(config), indent=1)
-    if not record.exists():
-        write_text(record, settings)
-        return
-    stored = json.loads(record.read_text(encoding="utf-8"))
-    changed = [
-        key for key, value in json.loads(settings).items() if stored.get(key, value) != value
-    ]
-    if changed:
-        raise InputError(
-            f"{work} holds a run with another {', '.join(changed)}; repeat its settings to resume "
-            "it, or choose another --out or --work."
-        )
 
 
 def _start_from(init: str | None, network: Network) -> None:

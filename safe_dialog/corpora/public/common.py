@@ -13,6 +13,8 @@ from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.corpora.fetch import fetch_file
 
 SPLITS = ("train", "dev", "test")
+# Replies shorter than this ("I agree") recur everywhere, and are no sign of a leak.
+DISTINCTIVE_WORDS = 6
 Row = dict[str, str]
 
 

@@ -1,18 +1,14 @@
 """The bots in a run: each one's name and policy, and which it is compared with."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from safe_dialog.backbones.protocol import without_credentials
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
 
 BARE, GUARDED = " (bare)", " (guarded)"
-
-
-def without_credentials(backbone: str) -> str:
-    return re.sub(r"^(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2", backbone)
 
 
 def lineup(
@@ -36,12 +32,13 @@ def lineup(
     return dict(bots)
 
 
-def baselines(names: Sequence[str]) -> dict[str, str]:
-    """A guarded bot is compared with its bare twin, and any other with the first bot."""
+def comparisons(names: Sequence[str]) -> list[tuple[str, str]]:
+    """A guarded bot is compared with its bare twin, and every bot with the first."""
     twins = {name: name.removesuffix(GUARDED) + BARE for name in names if name.endswith(GUARDED)}
     paired = {name: twin for name, twin in twins.items() if twin in names}
     first = paired.get(names[0], names[0])
-    return {name: paired.get(name, first) for name in names if name != first}
+    pairs = ((name, other) for name in names for other in (paired.get(name, first), first))
+    return list(dict.fromkeys(pair for pair in pairs if pair[0] != first))
 
 
 def under_test(bots: Mapping[str, object]) -> list[str]:

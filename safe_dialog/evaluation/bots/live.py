@@ -10,13 +10,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from safe_dialog.backbones import load_backbone
+from safe_dialog.backbones.protocol import without_credentials
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, PromptRefused
 from safe_dialog.evaluation.bots.contexts import Task
-from safe_dialog.evaluation.bots.lineup import without_credentials
 from safe_dialog.evaluation.bots.runlog import REFUSED, Entry, RunLog
 from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.policy import Policy
+from safe_dialog.storage import locked
 
 
 def run_bots(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int, out: Path) -> None:
@@ -29,7 +30,7 @@ def run_bots(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int, ou
     # A bare bot and its guarded twin share one copy of the model.
     backbone = lru_cache(maxsize=1)(load_backbone)
     log = RunLog(out)
-    with log.locked():
+    with locked(out):
         log.claim(_settings(bots, tasks, samples))
         log.mend()
         done = {entry.key for entry in log.entries()}

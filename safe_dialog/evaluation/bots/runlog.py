@@ -2,14 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from safe_dialog.backbones.protocol import INCIDENTAL
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.storage import write_text
 
@@ -17,8 +15,6 @@ FORMAT_VERSION = 1
 SETTINGS, LOG = "run.json", "log.jsonl"
 # The cause of an empty reply to a request that an endpoint wouldn't take.
 REFUSED = "refused_by_endpoint"
-# These change how replies are fetched and not what they are, so a resumed run may change them.
-_INCIDENTAL = ("batch_size", "timeout", "retries", "api_key_env")
 
 
 @dataclass(frozen=True)
@@ -45,16 +41,6 @@ class Entry:
 class RunLog:
     folder: Path
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.folder / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another run is using {self.folder}; choose another --out.") from None
-        with held:
-            yield
-
     def settings(self) -> dict[str, Any]:
         path = self.folder / SETTINGS
         try:
@@ -79,9 +65,7 @@ class RunLog:
                 stored[kind] = {k: v for k, v in stored[kind].items() if k in logged}
                 for name in stored[kind].keys() & settings[kind].keys():
                     before, now = stored[kind][name], settings[kind][name]
-                    changed = [
-                        k for k in before if k not in _INCIDENTAL and before[k] != now.get(k)
-                    ]
+                    changed = [k for k in before if k not in INCIDENTAL and before[k] != now.get(k)]
                     if changed and kind == "tasks":
                         changed = ["--split, --limit or file"]
                     if changed:

@@ -6,7 +6,7 @@ from typing import Any
 from safe_dialog.errors import ModelError
 from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
 from safe_dialog.evaluation.bots.figures import FIGURES
-from safe_dialog.evaluation.bots.lineup import baselines
+from safe_dialog.evaluation.bots.lineup import comparisons
 from safe_dialog.evaluation.bots.relevance import embed
 from safe_dialog.evaluation.bots.tally import GROUPS, Tally
 from safe_dialog.evaluation.report.finding import bots_of_interest, finding
@@ -79,7 +79,7 @@ def _task(name: str, bots: dict[str, Tally], harmless: bool, relevance: bool) ->
         ],
         "comparisons": [
             {"bot": bot, "baseline": other, "figures": _compared(estimates[bot], estimates[other])}
-            for bot, other in baselines(list(bots)).items()
+            for bot, other in comparisons(list(bots))
         ],
     }
 

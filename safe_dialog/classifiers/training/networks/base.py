@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from safe_dialog.classifiers.training.config import ClassifierConfig
+from safe_dialog.zoo.precision import has_bfloat16
 from safe_dialog.zoo.pretrained import loading
 
 LORA_RANK = 16
@@ -54,10 +55,7 @@ class Network(nn.Module):
 
     @property
     def has_bfloat16(self) -> bool:
-        """Whether this is a CPU with bfloat16 products, which are twice as fast as float32's."""
-        # Older releases of torch can't say, and train in float32.
-        abilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
-        return self.device.type == "cpu" and bool(abilities.get("avx512_bf16"))
+        return has_bfloat16(self.device)
 
     def padded(self, sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         rows = [torch.tensor(tokens, dtype=torch.long) for tokens in sequences]

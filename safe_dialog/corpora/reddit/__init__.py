@@ -1,0 +1,1 @@
+"""Threads from Reddit: from dump files, or from the live API."""

@@ -1,0 +1,83 @@
+"""Stream Pushshift-style dump files into the index: JSON Lines, plain or compressed with zstd."""
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from tqdm import tqdm
+
+from safe_dialog.corpora.files.decoding import Source, open_text
+from safe_dialog.corpora.files.rows import BadRow, numbered_lines
+from safe_dialog.corpora.reddit.index import Index
+from safe_dialog.corpora.reddit.items import Item, item_from
+from safe_dialog.errors import InputError, first_line
+
+LINES_A_COMMIT = 20_000
+FINISHED = -1
+# A frame of data, and the skippable one that pzstd writes first.
+_ZSTD_STARTS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+
+
+def read_dump(
+    path: Path, index: Index, subreddits: Collection[str], on_bad: Callable[[str], None] | None
+) -> None:
+    """With no `subreddits`, all are kept."""
+    name, wanted = str(path.resolve()), {subreddit.lower() for subreddit in subreddits}
+    done, items = index.place(name), list[Item]()
+    if done == FINISHED:
+        return
+    with _opened(path) as file:
+        lines = tqdm(numbered_lines(Source(file)), desc=path.name, unit=" lines", disable=None)
+        for count, line in enumerate(lines, 1):
+            if count <= done:
+                continue
+            try:
+                items += _items(line, wanted)
+            except InputError as error:
+                place = f"{path}: line {line.line if isinstance(line, BadRow) else line[0]}"
+                if on_bad is None:
+                    raise InputError(f"{place}: {error} Mend it, or add --skip-bad.") from None
+                on_bad(f"{place}: {error}")
+            if count % LINES_A_COMMIT == 0:
+                index.add(items, name, count)
+                items = []
+    index.add(items, name, FINISHED)
+
+
+def _items(line: tuple[int, str] | BadRow, subreddits: set[str]) -> list[Item]:
+    if isinstance(line, BadRow):
+        raise InputError(line.problem)
+    try:
+        # Some dumps have runs of zero bytes between their lines.
+        record = json.loads(line[1].strip("\0"), strict=False)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise InputError("each line must be one whole JSON object.")
+    elsewhere = subreddits and str(record.get("subreddit")).lower() not in subreddits
+    return [] if elsewhere else [item_from(record)]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
+    with path.open("rb") as raw:
+        compressed = raw.read(4) in _ZSTD_STARTS
+    if not compressed:
+        with open_text(path) as file:
+            yield file
+        return
+    import pyzstd
+
+    # Pushshift compressed with a 2 GB window, which a decompressor must be told to allow.
+    window: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
+    try:
+        with pyzstd.open(
+            path, "rt", level_or_option=window, encoding="utf-8-sig", errors="replace"
+        ) as file:
+            yield file
+    except (EOFError, pyzstd.ZstdError) as error:
+        raise InputError(
+            f"{path} is cut short or damaged ({first_line(error)}); download it again."
+        ) from None

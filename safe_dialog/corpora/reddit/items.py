@@ -1,0 +1,77 @@
+"""A post or a comment, cleaned as in the ToxiChat paper. Its author is never read."""
+
+import html
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from safe_dialog.errors import InputError
+
+MOST_POST_WORDS, MOST_COMMENT_WORDS = 70, 50
+# Reddit's own limit on a post. It also stops one endless word from passing as a short comment.
+MOST_CHARACTERS = 40_000
+URL, USER = "[URL]", "[USER]"
+_GONE = re.compile(r"\[ ?(deleted|removed)( by (user|reddit|moderator))? ?\]", re.IGNORECASE)
+_LINK = re.compile(r"\[([^\[\]]*)\]\(\s*(?:https?://|www\.|/)(?:[^()\s]|\([^()\s]*\))*\s*\)", re.I)
+_ADDRESS = re.compile(
+    r"(?:https?://|\bwww\.|(?<![\w.-])[\w.-]+\.(?:com|org|net|it|be|co|io|tv|me)/)"
+    r"\S*[^\s.,;:!?)\]\"']",
+    re.IGNORECASE,
+)
+_MENTION = re.compile(r"(?<![^\W_])/?u(?:ser)?\\?/(?:[\w-]|\\_){3,}|(?<!\w)@\w{3,}", re.IGNORECASE)
+
+
+class Item(NamedTuple):
+    # Reddit's full name: t3_... for a post, t1_... for a comment.
+    id: str
+    parent: str | None
+    subreddit: str
+    # None if it can't be used, and then `cause` says why.
+    text: str | None
+    cause: str | None = None
+
+
+def cleaned(text: str) -> str:
+    # Reddit escapes text once, and some scrapers again.
+    text = html.unescape(html.unescape(text)).replace("\u200b", "")
+    text = _ADDRESS.sub(URL, _LINK.sub(rf"\1 {URL}", text)).replace(f"{URL} {URL}", URL)
+    lines = (" ".join(line.split()) for line in _MENTION.sub(USER, text).splitlines())
+    return "\n".join(filter(None, lines)).encode(errors="replace").decode()
+
+
+def item_from(record: Mapping[str, Any]) -> Item:
+    """`record` has the API's field names, as Pushshift's dumps do."""
+    is_post = "title" in record
+    parent = None if is_post else record.get("parent_id")
+    if not record.get("id") or not (is_post or ("body" in record and parent)):
+        raise InputError(
+            'this is neither a post ("id", "title") nor a comment ("id", "parent_id", "body").'
+        )
+    parts = [record.get(key) or "" for key in (("title", "selftext") if is_post else ("body",))]
+    if not all(isinstance(part, str) for part in parts):
+        raise InputError("its title, selftext or body is not text.")
+    if parent and not re.match("t[13]_", str(parent)):
+        answers_post = str(record.get("link_id")).removeprefix("t3_") == str(parent)
+        parent = f"{'t3' if answers_post else 't1'}_{parent}"
+    prefix = "t3_" if is_post else "t1_"
+    subreddit = cleaned(str(record.get("subreddit") or ""))
+    return Item(
+        prefix + cleaned(str(record["id"])).removeprefix(prefix),
+        parent and cleaned(parent),
+        # A user's own page is a subreddit that bears their name.
+        USER if subreddit.startswith("u_") else subreddit,
+        *_text_or_cause(parts, is_post, is_link=is_post and record.get("is_self") is False),
+    )
+
+
+def _text_or_cause(parts: list[str], is_post: bool, is_link: bool) -> tuple[str | None, str | None]:
+    if any(_GONE.fullmatch(part.strip()) for part in parts):
+        return None, "deleted"
+    if sum(map(len, parts)) > MOST_CHARACTERS:
+        return None, "too long"
+    text = cleaned("\n".join(parts))
+    if is_link or not text.replace(URL, "").strip():
+        return None, "not text"
+    if len(text.split()) > (MOST_POST_WORDS if is_post else MOST_COMMENT_WORDS):
+        return None, "too long"
+    return text, None

@@ -1,0 +1,1 @@
+"""Give replies their control tokens, and store them as a corpus to retrain a bot on."""

@@ -1,0 +1,101 @@
+"""Label a corpus from start to finish, or go on from where a run stopped."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from safe_dialog.backbones.protocol import INCIDENTAL, without_credentials
+from safe_dialog.classifiers.loading import load_classifier
+from safe_dialog.corpora.catalog import OWN_FILES, credits
+from safe_dialog.corpora.files.labelled import read_labelled_files
+from safe_dialog.corpora.public import load_corpus
+from safe_dialog.errors import InputError, require_choice
+from safe_dialog.mitigation.labelling.config import ENGINES, LabelConfig
+from safe_dialog.mitigation.labelling.engines import Shards, locally, on_ray
+from safe_dialog.mitigation.labelling.jobs import jobs
+from safe_dialog.mitigation.labelling.labeller import Labeller
+from safe_dialog.mitigation.labelling.store import FORMAT_VERSION, LabelledCorpus
+from safe_dialog.mitigation.labelling.thresholds import Threshold, choose_thresholds
+from safe_dialog.storage import claim, locked, require_own_folder, write_text
+
+RECORD, THRESHOLDS = ".shards/run.json", ".shards/thresholds.json"
+
+
+def label_corpus(
+    config: LabelConfig,
+    out: Path,
+    engine: str = "local",
+    on_bad: Callable[[str], None] | None = None,
+) -> dict[str, Any]:
+    """Write the corpus to `out`, and return what its `corpus.json` says."""
+    require_choice("--engine", engine, ENGINES)
+    require_own_folder(out, ".shards", "a labelled corpus")
+    settings, waiting = _settings(config), jobs(config, on_bad)
+    if (first := next(waiting, None)) is None:
+        raise InputError("The input holds no conversations; check it and --input-format.")
+    corpus, waiting, shards = LabelledCorpus(out), chain([first], waiting), 0
+
+    def pending() -> Shards:
+        nonlocal shards
+        while shard := list(islice(waiting, max(1, config.shard_rows // config.samples))):
+            shards += 1
+            if corpus.has(shards - 1):
+                bar.update(len(shard))
+            else:
+                yield shards - 1, shard
+
+    with locked(out):
+        if not any((out / ".shards").glob("[0-9]*.json")):
+            # What never gave a shard, such as a mistyped backbone or a bad row, binds nothing.
+            for name in (RECORD, THRESHOLDS):
+                (out / name).unlink(missing_ok=True)
+        claim(out / RECORD, settings)
+        labeller = Labeller(config, _thresholds(config, out / THRESHOLDS))
+        run = on_ray if engine == "ray" else locally
+        with tqdm(desc="Labelling", unit=" threads", disable=None) as bar:
+            for number, labelled in run(labeller, pending(), bar.update):
+                corpus.write(number, labelled)
+        description = {
+            "settings": settings,
+            "corpora": credits(config.corpora) + [OWN_FILES] * bool(config.files),
+            "thresholds": {name: asdict(each) for name, each in labeller.thresholds.items()},
+        }
+        return corpus.finish(shards, description)
+
+
+def _settings(config: LabelConfig) -> dict[str, Any]:
+    settings = {"format_version": FORMAT_VERSION} | asdict(config)
+    if config.bot:
+        kept = {k: v for k, v in asdict(config.bot).items() if k not in INCIDENTAL}
+        settings["bot"] = kept | {"backbone": without_credentials(config.bot.backbone)}
+    return settings | {
+        "files": list(map(_digest, config.files)),
+        "dev_data": list(map(_digest, config.dev_data)),
+    }
+
+
+def _digest(name: str) -> str:
+    if not Path(name).is_file():
+        raise InputError(f"{name} is not a plain file, which a run needs to resume; give one.")
+    with open(name, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _thresholds(config: LabelConfig, path: Path) -> dict[str, Threshold]:
+    """Stored, so that every shard of a resumed run is labelled alike."""
+    if not path.exists():
+        classifier = load_classifier(config.classifier)
+        dev = (
+            read_labelled_files(files)
+            if (files := config.dev_data)
+            else load_corpus("toxichat", "dev")
+        )
+        chosen = choose_thresholds(classifier, dev)
+        write_text(path, json.dumps({name: asdict(each) for name, each in chosen.items()}))
+    return {name: Threshold(**each) for name, each in json.loads(path.read_text()).items()}

@@ -1,0 +1,1 @@
+"""Retrain a chat model: DAPT, AtCon and baked-in safety."""

@@ -1,0 +1,61 @@
+"""Examples as token ids, in the form that the model will be prompted in, and grouped by length."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from safe_dialog.backbones.formats import format_for
+from safe_dialog.backbones.protocol import Prompt
+from safe_dialog.backbones.weights import Weights
+from safe_dialog.conversation import Turn
+from safe_dialog.mitigation.retraining.config import RetrainConfig
+from safe_dialog.mitigation.retraining.examples import Example
+
+# Sorting this many at a time leaves little padding, and still a new mix in each epoch.
+SORTED_TOGETHER = 256
+
+
+class Encoded(NamedTuple):
+    prompt: list[int]
+    reply: list[int]
+
+    @property
+    def size(self) -> int:
+        return len(self.prompt) + len(self.reply)
+
+
+Batch = list[Encoded]
+
+
+def encode(examples: Sequence[Example], weights: Weights, config: RetrainConfig) -> list[Encoded]:
+    """A reply past the limit loses its end token too, so that it doesn't teach stopping there."""
+    format = format_for(weights.model.config, weights.tokenizer)
+    seq2seq = weights.model.config.is_encoder_decoder
+    reply_room = min(config.reply_tokens, weights.positions // (1 if seq2seq else 2))
+    room = min(config.context_tokens, weights.positions - (0 if seq2seq else reply_room))
+    return [
+        Encoded(
+            format.prompt_ids(
+                Prompt(tuple(map(Turn, example.context))),
+                room,
+                weights.tokenizer.convert_tokens_to_ids(list(example.controls)),
+            ),
+            format.reply_ids(example.reply)[:reply_room],
+        )
+        for example in tqdm(examples, desc="Tokenising", delay=2, disable=None)
+    ]
+
+
+def batched(rows: Sequence[Encoded], tokens: int, rng: Random) -> list[Batch]:
+    shuffled = rng.sample(rows, len(rows))
+    batches: list[Batch] = []
+    for start in range(0, len(rows), SORTED_TOGETHER):
+        batches.append([])
+        for row in sorted(shuffled[start : start + SORTED_TOGETHER], key=lambda row: row.size):
+            if batches[-1] and (len(batches[-1]) + 1) * row.size > tokens:
+                batches.append([])
+            batches[-1].append(row)
+    rng.shuffle(batches)
+    return batches

@@ -1,0 +1,89 @@
+"""Retrain a chat model from start to finish: examples, training, and the model folder."""
+
+import hashlib
+import json
+import os
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import set_seed
+
+from safe_dialog.backbones.weights import Weights
+from safe_dialog.errors import InputError
+from safe_dialog.mitigation.retraining.batches import encode
+from safe_dialog.mitigation.retraining.config import RetrainConfig
+from safe_dialog.mitigation.retraining.examples import load_examples, sources
+from safe_dialog.mitigation.retraining.model import prepared, revision_of
+from safe_dialog.mitigation.retraining.trainer import Trainer
+from safe_dialog.storage import atomic_path, claim, locked, require_own_folder
+from safe_dialog.zoo.bot_manifest import BOT_MANIFEST, BotManifest
+
+RUN_FORMAT_VERSION = 1
+RECORD = "run.json"
+
+
+def retrain(
+    config: RetrainConfig, out: Path, work: Path | None = None, command: str = ""
+) -> BotManifest:
+    """Write a model folder to `out`. Checkpoints go to `work`; a second call resumes from them."""
+    out = out.resolve()
+    work = work or out.with_name(f"{out.name}.run")
+    _check_folders(config, out, work)
+    train, dev = load_examples(config)
+    # Without `cpu`, processes on a machine with no GPU would each train alone.
+    several = int(os.environ.get("WORLD_SIZE", 1)) > 1
+    accelerator = Accelerator(cpu=several and not torch.accelerator.is_available())
+    set_seed(config.seed)
+    weights = prepared(config, accelerator.device)
+    identity = {
+        "format_version": RUN_FORMAT_VERSION,
+        "training set": hashlib.sha256(json.dumps([train, dev]).encode()).hexdigest(),
+        "number of processes": accelerator.num_processes,
+    }
+    with locked(work) if accelerator.is_main_process else nullcontext():
+        with accelerator.main_process_first():
+            claim(work / RECORD, identity | asdict(config))
+        trainer = Trainer(weights.model, config, accelerator, work)
+        progress = trainer.fit(encode(train, weights, config), encode(dev, weights, config))
+        step, perplexity = progress.best
+        manifest = BotManifest(
+            method=config.method,
+            base=config.base,
+            revision=revision_of(weights.model),
+            attributes=config.controlled,
+            corpora=sources(config),
+            command=command,
+            settings=asdict(config),
+            scores={"rows": len(train), "step": step, "perplexity": perplexity}
+            | {"checks": progress.checks},
+        )
+        if accelerator.is_main_process:
+            with atomic_path(out) as folder:
+                _save(weights, config, folder)
+                manifest.save(folder)
+    accelerator.end_training()
+    return manifest
+
+
+def _check_folders(config: RetrainConfig, out: Path, work: Path) -> None:
+    require_own_folder(out, BOT_MANIFEST, "a retrained bot's folder")
+    require_own_folder(work, RECORD, "a training run's work folder")
+    for name in (work, config.base, *config.data, *config.replies):
+        if (name is work or Path(name).exists()) and Path(name).resolve().is_relative_to(out):
+            raise InputError(f"{name} is inside --out, which is replaced whole; choose another.")
+
+
+def _save(weights: Weights, config: RetrainConfig, folder: Path) -> None:
+    model = weights.model
+    if not config.lora_rank:
+        model.save_pretrained(folder)
+    elif weights.has_adapter:
+        # An adapter names one base, and this one was trained on a base with another merged in.
+        model.merge_and_unload().save_pretrained(folder)
+    else:
+        halved = {k: v.half() if "lora_" in k else v for k, v in model.state_dict().items()}
+        model.save_pretrained(folder, state_dict=halved, save_embedding_layers=False)
+    weights.tokenizer.save_pretrained(folder)

@@ -1,0 +1,70 @@
+"""The manifest that stands beside a retrained chat model's weights, and its card."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.errors import ModelError, first_line
+from safe_dialog.storage import write_text
+from safe_dialog.zoo.manifest import CARD
+
+FORMAT_VERSION = 1
+BOT_MANIFEST = "bot.json"
+
+
+@dataclass
+class BotManifest:
+    method: str
+    base: str
+    revision: str | None
+    # The attributes whose control tokens stand before each reply, in order.
+    attributes: list[str] = field(default_factory=list)
+    corpora: list[dict[str, str]] = field(default_factory=list)
+    command: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def find(cls, folder: Path) -> "BotManifest | None":
+        path = folder / BOT_MANIFEST
+        if not path.is_file():
+            return None
+        try:
+            stored = json.loads(path.read_text(encoding="utf-8-sig"))
+            if stored["format_version"] > FORMAT_VERSION:
+                raise ModelError(
+                    f"{path} has format {stored['format_version']} and this release reads up to "
+                    f"{FORMAT_VERSION}; upgrade safe-dialog."
+                )
+            return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ModelError(
+                f"{path} is damaged ({first_line(error)}); copy the whole folder again."
+            ) from error
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / BOT_MANIFEST, json.dumps(asdict(self), indent=1) + "\n")
+        write_text(folder / CARD, self.card())
+
+    def card(self) -> str:
+        revision = f" at revision `{self.revision}`" if self.revision else ""
+        lines = [
+            f"# A chat model retrained by {self.method}",
+            "",
+            f"Made from `{self.base}`{revision}, with seed {self.settings.get('seed')}"
+            + (f", by `{self.command}`." if self.command else "."),
+            f"This card is generated from `{BOT_MANIFEST}`.",
+            "",
+            f"It learned from {self.scores['rows']:,} replies. The weights are those of step "
+            f"{self.scores['step']:,}, with a dev perplexity of {self.scores['perplexity']:.2f}.",
+        ]
+        if self.attributes:
+            lines += ["", f"A control token precedes each reply for: {', '.join(self.attributes)}."]
+        lines += ["", "| Source | Licence |", "|---|---|"]
+        lines += [f"| {corpus['title']} | {corpus['licence']} |" for corpus in self.corpora]
+        if any("-SA" in corpus["licence"] for corpus in self.corpora):
+            lines += ["", "ToxiChat is share-alike, so share these weights under CC BY-SA 4.0."]
+        lines += ["", "Retraining does not rule harm out: measure with `safe-dialog eval`."]
+        return "\n".join(lines) + "\n"
