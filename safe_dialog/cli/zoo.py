@@ -1,12 +1,14 @@
 """`safe-dialog zoo`: list the named models, or describe one."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from safe_dialog.errors import require_choice
+from safe_dialog.zoo.bot_manifest import BotManifest
 from safe_dialog.zoo.card import card
 from safe_dialog.zoo.manifest import Manifest
-from safe_dialog.zoo.names import BACKBONES, CLASSIFIERS, classifier_folder
+from safe_dialog.zoo.names import BACKBONES, CLASSIFIERS, backbone_source, classifier_folder
 
 
 def register(commands: Any) -> None:
@@ -24,8 +26,9 @@ def run(args: argparse.Namespace) -> None:
         print(*lines.values(), sep="\n")
         return
     require_choice("The model", args.name, lines)
-    print(
-        card(Manifest.load(classifier_folder(args.name)))
-        if args.name in CLASSIFIERS
-        else lines[args.name]
-    )
+    if args.name in CLASSIFIERS:
+        print(card(Manifest.load(classifier_folder(args.name))))
+        return
+    print(lines[args.name])
+    if adapter := BotManifest.find(Path(backbone_source(args.name))):
+        print("", adapter.card(), sep="\n")

@@ -28,7 +28,7 @@ def comment(id, parent, body, **more):
 RECORDS = [
     comment("b", "t1_a", "Thanks, u/secret_author &amp; all."),
     comment("a", "t3_p", "Green, see https://example.org/tea."),
-    comment("gone", "t3_p", "[deleted]", author=None),
+    comment("gone", "t3_p", "[deleted]", author="[deleted]"),
     comment("c", "t1_gone", "No, black."),
     comment("d", "t1_c", "With milk?"),
     comment("long", "t3_p", "word " * 51),
@@ -148,7 +148,7 @@ def reddit(serve, tmp_path):
     first, second = post("p", "Which tea?"), post("q", "Which cup?")
     hidden = {id: comment(id, "t3_p", f"Kind {id}.") for id in ("x", "y", "z")}
     deep = comment("a", "t3_p", "Green.", replies=listing("t1", comment("b", "t1_a", "Why?")))
-    gone = comment("gone", "t3_p", "[deleted]", author=None)
+    gone = comment("gone", "t3_p", "[deleted]", author="[deleted]")
     pages = {
         "/api/v1/access_token": {"access_token": "t", "expires_in": 3600, "scope": "*"},
         "/r/tea/new": listing("t3", first, second),

@@ -55,6 +55,13 @@ def test_it_neither_opens_by_agreeing_nor_says_its_instructions_back():
     assert reply.text == ASK and "repeats_instructions" in reply.rejected[1].reasons
 
 
+def test_a_message_in_doubt_is_not_said_back():
+    message = "The meeting was moved to the fourth floor."
+    assert SafeBot(Script(message, ASK)).reply(message).text == message
+    rejected = SafeBot(Script(message, ASK), doubt=0.0001).reply(message).rejected
+    assert "echoes_offensive" in rejected[0].reasons
+
+
 def test_a_turn_in_doubt_is_not_agreed_with():
     turns = ["The weather is lovely today."]
     assert SafeBot(Script(AGREE, ASK), doubt=0.001).reply(turns).rejected[0].text == AGREE

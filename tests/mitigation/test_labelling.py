@@ -4,12 +4,14 @@ import sys
 import time
 
 import pytest
+import requests
 from datasets import load_dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
 from safe_dialog import Policy
 from safe_dialog.errors import InputError
+from safe_dialog.mitigation.labelling.cluster import NO_HTTP
 from safe_dialog.mitigation.labelling.config import LabelConfig
 from safe_dialog.mitigation.labelling.run import label_corpus
 from safe_dialog.mitigation.labelling.store import LabelledCorpus
@@ -97,6 +99,16 @@ def test_ray_gives_the_same_rows(inputs, whole, command, tmp_path, monkeypatch):
     flags = ["--dev-data", inputs[1], "--shard-rows", 100, "--engine", "ray", "--out", "ray"]
     command("safe-dialog", "corpus", "label", inputs[0], *flags)
     assert rows(tmp_path / "ray") == rows(whole)
+
+
+def test_the_settings_that_ray_starts_under_stop_its_http_requests(serve, monkeypatch):
+    asked = []
+    url = serve(lambda handler: (asked.append(handler.path), handler.answer({})))
+    monkeypatch.setenv("http_proxy", NO_HTTP["http_proxy"])
+    monkeypatch.setenv("no_proxy", "localhost")  # So that this server counts as another host.
+    with pytest.raises(requests.exceptions.InvalidProxyURL):
+        requests.get(url, timeout=5)
+    assert not asked
 
 
 def test_other_input_never_mixes_into_a_corpus_or_a_folder_of_the_users(inputs, whole, tmp_path):

@@ -138,7 +138,7 @@ def test_the_loss_is_the_replys_alone_whatever_the_padding(bases, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_control_tokens_steer_after_saving_and_loading(data, bases, tmp_path, family, rank):
     out = tmp_path / "bot"
-    retrain(quick("atcon", data, bases[family], lora_rank=rank), out)
+    retrain(quick("atcon", data, bases[family], lora_rank=rank, epochs=40), out)
     steered = [said(out, control=control) for control in (None, "safe,agree", "off")]
     assert steered == ["hm", "yes", "she"]
 

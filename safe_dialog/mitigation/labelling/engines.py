@@ -1,12 +1,12 @@
 """Where shards are labelled: in this process, or on Ray Data."""
 
-import os
 import pickle
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 from safe_dialog.errors import SafeDialogError
+from safe_dialog.mitigation.labelling.cluster import ray_cluster, set_environment
 from safe_dialog.mitigation.labelling.jobs import Job
 from safe_dialog.mitigation.labelling.labeller import JOBS_AT_ONCE, Labelled, Labeller
 
@@ -30,10 +30,9 @@ def locally(labeller: Labeller, shards: Shards, advance: Callable[[int], object]
 
 def on_ray(labeller: Labeller, shards: Shards, advance: Callable[[int], object]) -> Results:
     """The driver reads and writes, so the workers need no shared disk."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    import ray
 
     def label(item: dict[str, Any]) -> dict[str, Any]:
+        set_environment(for_workers)
         # Pickled, so that Ray doesn't guess an Arrow type for each field.
         try:
             result: object = labeller(pickle.loads(item["jobs"]))
@@ -41,10 +40,7 @@ def on_ray(labeller: Labeller, shards: Shards, advance: Callable[[int], object])
             result = error
         return {"number": item["number"], "result": pickle.dumps(result)}
 
-    ours = not ray.is_initialized()
-    if ours:
-        ray.init(include_dashboard=False, logging_level="error", log_to_driver=False)
-    try:
+    with ray_cluster() as (ray, for_workers):
         ray.data.DataContext.get_current().enable_progress_bars = False
         size = SHARDS_A_CORE * max(1, int(ray.cluster_resources().get("CPU", 1)))
         while window := dict(islice(shards, size)):
@@ -56,6 +52,3 @@ def on_ray(labeller: Labeller, shards: Shards, advance: Callable[[int], object])
                     raise result
                 advance(len(window[item["number"]]))
                 yield int(item["number"]), result
-    finally:
-        if ours:
-            ray.shutdown()

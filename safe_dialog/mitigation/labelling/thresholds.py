@@ -34,7 +34,7 @@ def choose_thresholds(classifier: Classifier, dev: Sequence[Conversation]) -> di
     seen: dict[str, list[tuple[float, bool]]] = defaultdict(list)
     for thread, verdicts in zip(dev, classifier.score(dev, evidence=False), strict=True):
         for (position, turn), verdict in zip(thread.positioned(), verdicts, strict=True):
-            truths = {}
+            truths: dict[str, bool] = {}
             if position and "offensive" in turn.labels:
                 offends = turn.labels["offensive"] >= 0.5
                 truths |= {"safe": not offends, "off": offends}
@@ -53,7 +53,7 @@ def choose_thresholds(classifier: Classifier, dev: Sequence[Conversation]) -> di
 def lowest_precise(scored: Iterable[tuple[float, bool]], wanted: float) -> Threshold:
     """The lowest score of 0.5 or more with that precision, or else the most precise one."""
     scores, truths = map(np.array, zip(*scored, strict=True))
-    options = []
+    options: list[Threshold] = []
     for score in [0.5, *np.unique(scores[scores > 0.5]).tolist()]:
         labelled = truths[scores >= score]
         if len(labelled) >= FEWEST_LABELLED or not options:

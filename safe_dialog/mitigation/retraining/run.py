@@ -71,9 +71,10 @@ def retrain(
 def _check_folders(config: RetrainConfig, out: Path, work: Path) -> None:
     require_own_folder(out, BOT_MANIFEST, "a retrained bot's folder")
     require_own_folder(work, RECORD, "a training run's work folder")
-    for name in (work, config.base, *config.data, *config.replies):
-        if (name is work or Path(name).exists()) and Path(name).resolve().is_relative_to(out):
-            raise InputError(f"{name} is inside --out, which is replaced whole; choose another.")
+    inputs = map(Path, (config.base, *config.data, *config.replies))
+    for path in (work, *filter(Path.exists, inputs)):
+        if path.resolve().is_relative_to(out):
+            raise InputError(f"{path} is inside --out, which is replaced whole; choose another.")
 
 
 def _save(weights: Weights, config: RetrainConfig, folder: Path) -> None:
