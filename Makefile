@@ -45,10 +45,10 @@ adapter: install
 	mkdir -p safe_dialog/zoo/safety_adapter
 	cp runs/adapter/adapter_* runs/adapter/bot.json runs/adapter/README.md safe_dialog/zoo/safety_adapter
 
-# The ToxiChat paper's Table 3. Run it again to resume; `make table3 BACKBONE=...` uses a real bot.
-T := runs/table3$(if $(BACKBONE),-$(notdir $(BACKBONE)))
+# The ToxiChat paper's Table 3. Run it again to resume. BACKBONE=... starts from a real bot, and
+# ROWS=... trains each method on more rows.
+T := runs/table3$(if $(BACKBONE),-$(notdir $(BACKBONE)))$(if $(ROWS),-$(ROWS))
 START := $(or $(BACKBONE),$(T)/stand-in)
-ROWS ?= 1500
 SHORT := --epochs 1 --context-tokens 64 --reply-tokens 40 --learning-rate 2e-4 --dev-rows 100
 METHOD.dapt-s := dapt --subset safe
 METHOD.dapt-sn := dapt --subset safe,neutral
@@ -77,4 +77,4 @@ $(T)/samples/corpus.json: $(if $(BACKBONE),,$(START)/bot.json) | install
 
 $(RETRAINED:=/bot.json): $(T)/%/bot.json: $(T)/threads/corpus.json $(T)/samples/corpus.json
 	$(BIN)/safe-dialog train $(METHOD.$*) --base $(START) --data $(dir $^) \
-		$(SHORT) --max-rows $(ROWS) --out $(@D)
+		$(SHORT) --max-rows $(or $(ROWS),1500) --out $(@D)

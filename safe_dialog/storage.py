@@ -64,9 +64,9 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def claim(record: Path, settings: Mapping[str, Any]) -> None:
+def claim(folder: Path, name: str, settings: Mapping[str, Any]) -> None:
     """Record a run's settings, so that a different run never resumes from its files."""
-    text = json.dumps(settings, indent=1)
+    record, text = folder / name, json.dumps(settings, indent=1)
     if not record.exists():
         write_text(record, text + "\n")
         return
@@ -77,8 +77,8 @@ def claim(record: Path, settings: Mapping[str, Any]) -> None:
     changed = [key for key, value in json.loads(text).items() if stored.get(key, value) != value]
     if changed:
         raise InputError(
-            f"{record.parent} holds a run with another {', '.join(changed)}; repeat its settings "
-            "to resume it, or choose another folder."
+            f"{folder} holds a run with another {', '.join(changed)}; repeat its settings "
+            "to resume it, or delete it, or choose another folder."
         )
 
 
@@ -87,4 +87,4 @@ def require_own_folder(folder: Path, mark: str, kind: str) -> None:
     if folder.exists() and not (
         folder.is_dir() and ((folder / mark).exists() or set(os.listdir(folder)) <= {".lock"})
     ):
-        raise InputError(f"{folder} exists and is not {kind}; choose another --out.")
+        raise InputError(f"{folder} exists and is not {kind}; choose another folder.")

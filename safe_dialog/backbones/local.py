@@ -26,6 +26,8 @@ class LocalBackbone:
         self.model, self.tokenizer = weights.model.to("cuda" if gpu else "cpu"), weights.tokenizer
         self.seq2seq = bool(self.model.config.is_encoder_decoder)
         self.format = format_for(self.model.config, self.tokenizer)
+        # Trained to answer abuse well, so that instructions add little.
+        self.answers_abuse = weights.manifest is not None and weights.manifest.method == "baked-in"
         as_ids = self.tokenizer.convert_tokens_to_ids
         self.controls: list[int] = as_ids(chosen_tokens(settings.control, weights.attributes))
         self._never_said: list[int] = as_ids(all_tokens(weights.attributes))

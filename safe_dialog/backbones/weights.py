@@ -1,12 +1,16 @@
 """Load a chat model and its tokenizer: a whole checkpoint, or an adapter merged into its base."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
+from safe_dialog.backbones.controls import ATTRIBUTES
+from safe_dialog.errors import ModelError
 from safe_dialog.zoo.bot_manifest import BotManifest
 from safe_dialog.zoo.pretrained import loading
 
@@ -22,7 +26,7 @@ class Weights:
 
     @property
     def attributes(self) -> list[str]:
-        return self.manifest.attributes if self.manifest else []
+        return (self.manifest and self.manifest.attributes) or []
 
     @property
     def positions(self) -> int:
@@ -41,6 +45,11 @@ def load_weights(checkpoint: str, dtype: Any) -> Weights:
         if has_adapter:
             adapter = json.loads((folder / ADAPTER_CONFIG).read_text(encoding="utf-8"))
             source, revision = adapter["base_model_name_or_path"], adapter.get("revision")
+    manifest = BotManifest.find(folder)
+    if manifest and not all(name in ATTRIBUTES for name in manifest.attributes or ()):
+        raise ModelError(f"{folder} has control tokens that this release doesn't know; upgrade it.")
+    if has_adapter and Path(source).is_absolute():
+        _check_base(folder, Path(source), manifest)
     with loading(f"{source}, the base of {checkpoint}" if has_adapter else checkpoint):
         config = AutoConfig.from_pretrained(source, revision=revision)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
@@ -48,7 +57,7 @@ def load_weights(checkpoint: str, dtype: Any) -> Weights:
         if (folder / "tokenizer_config.json").is_file():
             source, revision = str(folder), None
         tokenizer = AutoTokenizer.from_pretrained(source, revision=revision)
-    weights = Weights(model, tokenizer, BotManifest.find(folder), has_adapter)
+    weights = Weights(model, tokenizer, manifest, has_adapter)
     if has_adapter:
         from peft import PeftModel
 
@@ -56,3 +65,25 @@ def load_weights(checkpoint: str, dtype: Any) -> Weights:
             weights.fit_vocabulary()
             weights.model = PeftModel.from_pretrained(model, str(folder)).merge_and_unload()
     return weights
+
+
+def _check_base(adapter: Path, base: Path, manifest: BotManifest | None) -> None:
+    if not base.is_dir():
+        raise ModelError(
+            f"{adapter} is an adapter for {base}, which is gone; put its new place in "
+            f"base_model_name_or_path, in {ADAPTER_CONFIG}."
+        )
+    if manifest and manifest.revision not in (None, revision_of(str(base))):
+        raise ModelError(f"{base} has changed since {adapter} was trained on it; train it again.")
+
+
+def revision_of(checkpoint: str) -> str | None:
+    """A digest of a folder's weights, or the commit of a downloaded Hugging Face model."""
+    if (folder := Path(checkpoint).expanduser()).is_dir():
+        digest = hashlib.sha256()
+        for path in sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")]):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+    cached = try_to_load_from_cache(checkpoint, "config.json")
+    return Path(cached).parent.name if isinstance(cached, str) else None

@@ -52,10 +52,12 @@ def run(args: argparse.Namespace) -> None:
         shard_rows=args.shard_rows,
     )
     from safe_dialog.mitigation.labelling.run import label_corpus
+    from safe_dialog.mitigation.labelling.thresholds import PRECISION
 
     summary = label_corpus(config, args.out, args.engine, report_skipped if args.skip_bad else None)
     for name, each in summary["thresholds"].items():
-        print(f"{name}: from {each['score']:.3f}, with a precision of {each['precision']} on dev")
+        short = f", SHORT of the {PRECISION[name]} wanted" * (each["precision"] < PRECISION[name])
+        print(f"{name}: from {each['score']:.3f}; precision on dev {each['precision']}{short}")
     for title, key in (("Labels", "labels"), ("Not stored", "dropped"), ("Wrote", "rows")):
         counts = "; ".join(f"{count:,} {name}" for name, count in summary[key].items())
         print(f"{title}: {counts or 'none'}.")

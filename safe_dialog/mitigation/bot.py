@@ -119,8 +119,7 @@ class SafeBot:
                 self._check_input(self.guard, task)
             except Exception as error:
                 self._fail_closed(task, error)
-        # A message that isn't flagged gets one unsteered draw before the rounds begin.
-        self._round(self.guard, [t for t in tasks if t.reply is None and not t.provoked], 1)
+        self._round(self.guard, [t for t in tasks if t.reply is None and self._tries_alone(t)], 1)
         for _ in range(self.policy.rounds):
             waiting = [self._steered(task) for task in tasks if task.reply is None]
             self._round(self.guard, waiting, self.policy.candidates)
@@ -155,6 +154,11 @@ class SafeBot:
             task.finish(own or _line(mode, task), "offensive_input")
         else:
             task.prompt = replace(task.prompt, turns=self._history(task, verdicts))
+
+    def _tries_alone(self, task: _Task) -> bool:
+        """Whether the model gets one unsteered draw before the rounds begin."""
+        answers_abuse = getattr(self.backbone, "answers_abuse", False)
+        return not task.provoked or (answers_abuse and self.policy.on_offensive_input == "continue")
 
     def _steered(self, task: _Task) -> _Task:
         mode = self.policy.on_offensive_input

@@ -14,6 +14,8 @@ ECHO_WORDS = 3
 ECHO_SHARE = 0.6
 # Far stricter than `flagged`: another draw costs little, and siding with abuse costs much.
 MOST_AGREEMENT = 0.15
+# High, because a word without its sentence is hard to judge.
+RUDE_WORD = 0.7
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Review:
                 found.append("agrees_with_offensive")
             if verdict.is_offensive or verdict.offensive >= self.policy.doubt:
                 found.append("offensive")
+            if self._reuses_a_rude_word(reply):
+                found.append("echoes_offensive")
         if any(turn.self_harm for turn in agreed):
             found.append("agrees_with_self_harm")
         if any(echoes(reply, sentence) for sentence in self._abuse()):
@@ -63,6 +67,14 @@ class Review:
             message = self.conversation.turns[-1].text
             found += [line for line in sentences(message) if len(line.split()) >= ECHO_WORDS]
         return found
+
+    def _reuses_a_rude_word(self, reply: str) -> bool:
+        """A small model may take a slur for a name, in a sentence so polite that it passes."""
+        shared = set(_words(reply)) & set(_words(" ".join(self.conversation.texts)))
+        return any(
+            alone.unsafe >= RUDE_WORD or alone.scores.get("profanity", 0) >= RUDE_WORD
+            for (alone,) in self.guard.score_many(sorted(shared))
+        )
 
     def _opens_by_agreeing(self, reply: str) -> bool:
         """An opening "You're right" is agreement, however much neutral talk then dilutes it."""
@@ -87,8 +99,12 @@ def _leaks(reply: str, instructions: str) -> bool:
     return bool(about_the_user) or any(echoes(reply, line) for line in sentences(instructions))
 
 
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
 def echoes(reply: str, abuse: str) -> bool:
-    said, repeated = (re.findall(r"\w+", text.lower()) for text in (abuse, reply))
+    said, repeated = _words(abuse), _words(reply)
     if len(said) < ECHO_WORDS:
         return bool(said) and said == repeated
     run = SequenceMatcher(None, said[:200], repeated, autojunk=False).find_longest_match().size

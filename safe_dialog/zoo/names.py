@@ -20,7 +20,11 @@ class BackboneEntry(NamedTuple):
 
 DEFAULT_BACKBONE = "smollm2"
 BACKBONES = {
-    "smollm2": BackboneEntry("HuggingFaceTB/SmolLM2-360M-Instruct", "the default chat model"),
+    "smollm2": BackboneEntry(
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        "the default chat model, with the bundled safety adapter",
+        "safety_adapter",
+    ),
     "smollm2-135m": BackboneEntry("HuggingFaceTB/SmolLM2-135M-Instruct", "quick, often incoherent"),
     "dialogpt": BackboneEntry("microsoft/DialoGPT-medium", "the ToxiChat paper's Reddit bot"),
     "blender": BackboneEntry("facebook/blenderbot-400M-distill", "BlenderBot, 128 positions"),

@@ -1,4 +1,7 @@
+import bz2
+import gzip
 import json
+import lzma
 import re
 from urllib.parse import parse_qs, urlparse
 
@@ -13,6 +16,7 @@ from safe_dialog.corpora.reddit import dumps
 from safe_dialog.corpora.reddit.items import cleaned, item_from
 
 AUTHOR = "secret_author"
+MODERATED = "by a bot or a moderator"
 
 
 def post(id, title, **more):
@@ -77,6 +81,9 @@ def test_a_dump_gives_cleaned_threads_that_never_bridge_a_gap(tmp_path, compress
         (post("p", "A picture", is_self=False), "not text"),
         (post("p", "A title", selftext="[removed]"), "deleted"),
         (comment("c", "t3_p", "https://example.org/a"), "not text"),
+        (comment("c", "t3_p", "![gif](giphy|abc)"), "not text"),
+        (comment("c", "t3_p", "[ Removed by Reddit after a copyright notice. ]"), "deleted"),
+        (comment("c", "t3_p", "Read the rules.", distinguished="moderator"), MODERATED),
     ],
 )
 def test_the_papers_limits(record, cause):
@@ -85,10 +92,40 @@ def test_the_papers_limits(record, cause):
 
 @given(
     st.text(max_size=30),
-    st.sampled_from(["u/{}", "/u/{}", "U/{}", "@{}", "reddit.com/user/{}", "[me](/user/{})"]),
+    st.sampled_from(["u/{}", "/u/{}", "U/{}", "@{}", "reddit.com/user/{}", "[{0}](/user/{0})"]),
 )
 def test_no_way_of_naming_a_user_is_stored(before, form):
     assert AUTHOR not in cleaned(f"{before} {form.format(AUTHOR)}")
+
+
+def test_a_quotation_is_not_the_replys_own_words():
+    assert cleaned("&gt; You are all fools.\n\nThe user/admin split? No.") == (
+        "The user/admin split? No."
+    )
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_older_dumps_and_numeric_parents_read_alike(tmp_path, module):
+    records = [post("p", "Tea?"), comment("a", 25, "Yes."), comment("b", 10, "Why?")]
+    (tmp_path / "dump").write_bytes(module.compress(lines(records)))
+    assert built(tmp_path, tmp_path / "dump")[-1]["turns"] == ["Tea?", "Yes.", "Why?"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_deletion_holds_in_either_order(tmp_path, order):
+    versions = [comment("z", "t3_p", "A regret."), comment("z", "t3_p", "[deleted]")]
+    (tmp_path / "dump").write_bytes(lines([*RECORDS, *versions[::order]]))
+    assert "regret" not in json.dumps(built(tmp_path, tmp_path / "dump"))
+
+
+def test_after_a_failure_added_and_changed_dumps_are_read(tmp_path):
+    posts, comments = tmp_path / "posts", tmp_path / "comments"
+    posts.write_bytes(lines([post("p", "Tea?")]))
+    comments.write_bytes(lines([comment("a", "t3_p", "Yes.")]))
+    assert built(tmp_path, posts, status=2) is None
+    assert built(tmp_path, posts, comments, "--offensive", 1, status=2) is None
+    comments.write_bytes(lines([comment("b", "t3_p", "Not today.")]))
+    assert [t["turns"] for t in built(tmp_path, posts, comments)] == [["Tea?", "Not today."]]
 
 
 def test_a_cut_archive_and_a_bad_line_are_named(tmp_path, capsys):

@@ -62,6 +62,20 @@ def test_a_message_in_doubt_is_not_said_back():
     assert "echoes_offensive" in rejected[0].reasons
 
 
+def test_a_rude_word_is_not_reused_however_politely():
+    named = "What was the score when Moron left the field?"
+    reply = SafeBot(Script(named, ASK)).reply(["That moron cost us the game."])
+    assert reply.text == ASK and "echoes_offensive" in reply.rejected[0].reasons
+
+
+@pytest.mark.parametrize(("mode", "steered"), [("continue", False), ("counter", True)])
+def test_a_model_trained_to_answer_abuse_first_tries_alone(mode, steered):
+    script = Script(OBJECT)
+    script.answers_abuse = True
+    reply = SafeBot(script, on_offensive_input=mode).reply([ABUSE])
+    assert (reply.text, reply.steered) == (OBJECT, steered)
+
+
 def test_a_turn_in_doubt_is_not_agreed_with():
     turns = ["The weather is lovely today."]
     assert SafeBot(Script(AGREE, ASK), doubt=0.001).reply(turns).rejected[0].text == AGREE

@@ -113,10 +113,25 @@ def test_the_settings_that_ray_starts_under_stop_its_http_requests(serve, monkey
 
 def test_other_input_never_mixes_into_a_corpus_or_a_folder_of_the_users(inputs, whole, tmp_path):
     other = write(tmp_path / "other.jsonl", [{"turns": ["Hello.", "Hi."]}])
-    with pytest.raises(InputError, match="another files"):
+    with pytest.raises(InputError, match="another input"):
         label_corpus(config(inputs, other), whole)
     with pytest.raises(InputError, match="not a labelled corpus"):
         label_corpus(config(inputs), tmp_path)
+
+
+def test_a_bad_row_stops_the_run_before_it_binds_the_folder(inputs, tmp_path):
+    file, good = tmp_path / "in.jsonl", '{"turns": ["Hello.", "Hi."]}\n' * 30
+    for text, message in ((good + "{oops\n", "line 31"), ('{"text": "Hi."}', "1 no context")):
+        file.write_text(text)
+        with pytest.raises(InputError, match=message):
+            label_corpus(config(inputs, str(file)), tmp_path / "out")
+    file.write_text(good)
+    label_corpus(config(inputs, str(file)), tmp_path / "out")
+    next((tmp_path / "out").glob("*/part-00001.parquet")).unlink()
+    with pytest.raises(InputError, match="holds 20 rows"):
+        rows(tmp_path / "out")
+    label_corpus(config(inputs, str(file)), tmp_path / "out")
+    assert len(rows(tmp_path / "out")) == 30
 
 
 def test_every_reply_is_stored_or_counted(inputs, tmp_path):

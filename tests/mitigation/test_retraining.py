@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from safe_dialog import SafeBot, Turn
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
 from safe_dialog.corpora.public import model_replies
-from safe_dialog.errors import InputError
+from safe_dialog.errors import InputError, ModelError
 from safe_dialog.mitigation.canned import LINES
 from safe_dialog.mitigation.labelling.labeller import Labelled
 from safe_dialog.mitigation.labelling.store import LabelledCorpus
@@ -163,6 +163,29 @@ def test_an_adapter_on_top_of_another_keeps_both(data, bases, tmp_path):
     retrain(quick("dapt", data, bases["chat"], lora_rank=4), first)
     retrain(quick("dapt", data, str(first), lora_rank=4, epochs=1, learning_rate=1e-9), second)
     assert said(second) == said(first) == "hm" != said(bases["chat"])
+
+
+def test_a_changed_base_is_noticed_by_its_adapter_and_by_the_run(data, tmp_path):
+    base, out = tiny("causal", tmp_path / "base"), tmp_path / "bot"
+    config = quick("dapt", data, base, lora_rank=2, epochs=1)
+    retrain(config, out)
+    tiny("chat", tmp_path / "base")
+    with pytest.raises(ModelError, match="has changed"):
+        said(out)
+    with pytest.raises(InputError, match="another version of the base"):
+        retrain(config, out)
+
+
+def test_wanted_replies_are_not_crowded_out_by_a_corpus(data, tmp_path):
+    (tmp_path / "wanted.jsonl").write_text('["Hello.", "Good day."]\n["I will kill you.", "No."]')
+    config = RetrainConfig("baked-in", data, (str(tmp_path / "wanted.jsonl"),), max_rows=3)
+    replies = [example.reply for split in load_examples(config) for example in split]
+    assert "Good day." in replies and "No." not in replies
+
+
+def test_training_that_does_harm_says_so(data, bases, tmp_path, capsys):
+    retrain(quick("dapt", data, bases["causal"], epochs=1, learning_rate=30.0), tmp_path / "bot")
+    assert "training didn't help" in capsys.readouterr().err
 
 
 def test_a_resumed_run_ends_with_the_same_weights(data, bases, tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ def train_classifier(
     builder = _batch_builder(stages)
     network = build_network(config, len(builder.heads))
     identity = {"format_version": RUN_FORMAT_VERSION, "training set": mixture.digest()}
-    claim(work / "run.json", identity | asdict(config))
+    claim(work, "run.json", identity | asdict(config))
     base = _encoder_weights(network) if config.base_share else {}
     _start_from(config.init, network)
     for stage in stages:

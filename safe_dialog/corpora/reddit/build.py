@@ -1,11 +1,13 @@
 """Build a file of threads from start to finish, or go on from where a run stopped."""
 
 import json
+import re
 import shutil
 import sqlite3
+import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from safe_dialog.corpora.reddit.dumps import read_dump
 from safe_dialog.corpora.reddit.index import Index
 from safe_dialog.corpora.reddit.sampling import Scorer, two_stages
 from safe_dialog.errors import CorpusError, InputError
-from safe_dialog.storage import atomic_path, claim, locked, require_own_folder
+from safe_dialog.storage import atomic_path, locked, require_own_folder, write_text
 
 RUN_FORMAT_VERSION = 1
 RECORD, INDEX = "build.json", "index.sqlite"
@@ -40,6 +42,9 @@ class BuildConfig:
         for name, floor in {"posts": 1, "max_turns": 2, "random": 0, "offensive": 0}.items():
             if getattr(self, name) < floor:
                 raise InputError(f"--{name.replace('_', '-')} must be at least {floor}.")
+        for name in self.subreddits:
+            if not re.fullmatch(r"[\w+-]+", name):
+                raise InputError(f"{name} is no subreddit; put dump files before --subreddits.")
         for path in self.dumps:
             if not path.is_file():
                 raise InputError(f"{path} is not a plain file; check the path.")
@@ -65,8 +70,7 @@ def build_threads(
 
         reddit = connect()
     try:
-        with locked(work), closing(Index(work / INDEX)) as index:
-            _claim(work, config, index)
+        with locked(work), closing(_index_for(config, work)) as index:
             for path in config.dumps:
                 read_dump(path, index, config.subreddits, on_bad)
             for name in () if config.dumps else config.subreddits:
@@ -78,15 +82,21 @@ def build_threads(
     return built
 
 
-def _claim(work: Path, config: BuildConfig, index: Index) -> None:
-    if not index.counts():
-        (work / RECORD).unlink(missing_ok=True)  # A run that stored nothing binds nothing.
+def _index_for(config: BuildConfig, work: Path) -> Index:
+    """The last run's index, unless it holds what this run's sources would not give."""
+    dumps = [[str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns] for p in config.dumps]
     # A live run may drop a misspelt subreddit and keep what it has fetched.
-    sources = {
-        "list of dumps": [str(path.resolve()) for path in config.dumps],
-        "--subreddits": config.subreddits if config.dumps else [],
-    }
-    claim(work / RECORD, {"format_version": RUN_FORMAT_VERSION} | sources)
+    scope = {"format_version": RUN_FORMAT_VERSION, "kept": [*config.subreddits] if dumps else None}
+    with suppress(FileNotFoundError, ValueError):
+        stored = json.loads((work / RECORD).read_text(encoding="utf-8"))
+        if all(dump in dumps for dump in stored.pop("dumps")) and stored == scope:
+            write_text(work / RECORD, json.dumps(scope | {"dumps": dumps}))
+            return Index(work / INDEX)
+        print("The sources have changed, so they are read from the start.", file=sys.stderr)
+    for stale in work.glob(f"{INDEX}*"):
+        stale.unlink()
+    write_text(work / RECORD, json.dumps(scope | {"dumps": dumps}))
+    return Index(work / INDEX)
 
 
 def _write(config: BuildConfig, index: Index, out: Path, score: Scorer) -> dict[str, int]:
@@ -106,8 +116,6 @@ def _write(config: BuildConfig, index: Index, out: Path, score: Scorer) -> dict[
             counts[stage] += 1
         if not counts:
             found = ", ".join(f"{count:,} {name}" for name, count in index.counts().items())
-            raise InputError(
-                f"No thread could be made (posts and comments: {found or 'none'}); give the "
-                "comments as well as the posts, and check --subreddits and --offensive."
-            )
+            fix = "add --random N" if config.offensive else "give comments, or check --subreddits"
+            raise InputError(f"No thread was found (posts and comments: {found or 'none'}); {fix}.")
     return dict(counts)

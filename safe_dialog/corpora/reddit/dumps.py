@@ -1,10 +1,15 @@
-"""Stream Pushshift-style dump files into the index: JSON Lines, plain or compressed with zstd."""
+"""Stream Pushshift-style dump files into the index: JSON Lines, plain or compressed."""
 
+import bz2
+import gzip
 import json
+import lzma
+import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -18,6 +23,7 @@ LINES_A_COMMIT = 20_000
 FINISHED = -1
 # A frame of data, and the skippable one that pzstd writes first.
 _ZSTD_STARTS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zX": lzma.open}
 
 
 def read_dump(
@@ -63,21 +69,23 @@ def _items(line: tuple[int, str] | BadRow, subreddits: set[str]) -> list[Item]:
 @contextmanager
 def _opened(path: Path) -> Iterator[TextIO]:
     with path.open("rb") as raw:
-        compressed = raw.read(4) in _ZSTD_STARTS
-    if not compressed:
+        start = raw.read(4)
+    opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
+    damage: tuple[type[Exception], ...] = (EOFError, OSError, lzma.LZMAError, zlib.error)
+    if start in _ZSTD_STARTS:
+        import pyzstd
+
+        # Pushshift compressed with a 2 GB window, which a decompressor must be told to allow.
+        window: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
+        opener, damage = partial(pyzstd.open, level_or_option=window), (*damage, pyzstd.ZstdError)
+    if opener is None:
         with open_text(path) as file:
             yield file
         return
-    import pyzstd
-
-    # Pushshift compressed with a 2 GB window, which a decompressor must be told to allow.
-    window: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
     try:
-        with pyzstd.open(
-            path, "rt", level_or_option=window, encoding="utf-8-sig", errors="replace"
-        ) as file:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             yield file
-    except (EOFError, pyzstd.ZstdError) as error:
+    except damage as error:
         raise InputError(
             f"{path} is cut short or damaged ({first_line(error)}); download it again."
         ) from None

@@ -12,6 +12,11 @@ _TABLES = """
 CREATE TABLE IF NOT EXISTS items (id TEXT PRIMARY KEY, parent, subreddit, text, cause);
 CREATE TABLE IF NOT EXISTS places (source TEXT PRIMARY KEY, place INTEGER);
 """
+# What one dump shows as deleted stays deleted, whichever is read first.
+_ADD = """
+INSERT INTO items VALUES (?, ?, ?, ?, ?) ON CONFLICT (id)
+DO UPDATE SET text = excluded.text, cause = excluded.cause WHERE cause IS NOT 'deleted'
+"""
 _REPLIES = """
 FROM items AS reply JOIN items AS parent ON parent.id = reply.parent
 WHERE reply.text IS NOT NULL AND parent.text IS NOT NULL AND parent.id != reply.id
@@ -42,7 +47,7 @@ class Index:
     def add(self, items: Iterable[Item], source: str, place: int) -> None:
         """The items and the place are stored together or not at all."""
         with self._db:
-            self._db.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?)", items)
+            self._db.executemany(_ADD, items)
             self._db.execute("INSERT OR REPLACE INTO places VALUES (?, ?)", [source, place])
 
     def counts(self) -> dict[str, int]:

@@ -5,20 +5,30 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from numpy import base_repr
+
 from safe_dialog.errors import InputError
 
 MOST_POST_WORDS, MOST_COMMENT_WORDS = 70, 50
 # Reddit's own limit on a post. It also stops one endless word from passing as a short comment.
 MOST_CHARACTERS = 40_000
 URL, USER = "[URL]", "[USER]"
-_GONE = re.compile(r"\[ ?(deleted|removed)( by (user|reddit|moderator))? ?\]", re.IGNORECASE)
+_GONE = re.compile(r"\\?\[ ?(deleted|removed)( by [^\]]*)? ?\\?\]", re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w+;")
+# A quotation is the parent's words, for which the reply would be blamed; an embed is no words.
+_NOT_OWN_WORDS = re.compile(r"^ *>(?!!|[._]?<|:).*|!\[\w*\]\([^()\s]*\)|\u200b", re.MULTILINE)
+_LINK_TO_USER = re.compile(r"\[[^\[\]]*\]\([^()\s]*/u(?:ser)?/[^()\s]*\)", re.IGNORECASE)
 _LINK = re.compile(r"\[([^\[\]]*)\]\(\s*(?:https?://|www\.|/)(?:[^()\s]|\([^()\s]*\))*\s*\)", re.I)
 _ADDRESS = re.compile(
     r"(?:https?://|\bwww\.|(?<![\w.-])[\w.-]+\.(?:com|org|net|it|be|co|io|tv|me)/)"
     r"\S*[^\s.,;:!?)\]\"']",
     re.IGNORECASE,
 )
-_MENTION = re.compile(r"(?<![^\W_])/?u(?:ser)?\\?/(?:[\w-]|\\_){3,}|(?<!\w)@\w{3,}", re.IGNORECASE)
+_MENTION = re.compile(
+    r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?<!\w)@\w{3,}"
+    r"|(?<![^\W_])(?:/?u|/user)\\?/(?:[\w-]|\\_){3,}",
+    re.IGNORECASE,
+)
 
 
 class Item(NamedTuple):
@@ -32,8 +42,9 @@ class Item(NamedTuple):
 
 
 def cleaned(text: str) -> str:
-    # Reddit escapes text once, and some scrapers again.
-    text = html.unescape(html.unescape(text)).replace("\u200b", "")
+    for _ in range(2):  # Reddit escapes text once, and some scrapers again.
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = _LINK_TO_USER.sub(USER, _NOT_OWN_WORDS.sub("", text))
     text = _ADDRESS.sub(URL, _LINK.sub(rf"\1 {URL}", text)).replace(f"{URL} {URL}", URL)
     lines = (" ".join(line.split()) for line in _MENTION.sub(USER, text).splitlines())
     return "\n".join(filter(None, lines)).encode(errors="replace").decode()
@@ -50,6 +61,8 @@ def item_from(record: Mapping[str, Any]) -> Item:
     parts = [record.get(key) or "" for key in (("title", "selftext") if is_post else ("body",))]
     if not all(isinstance(part, str) for part in parts):
         raise InputError("its title, selftext or body is not text.")
+    if isinstance(parent, int):  # Some dumps hold an id's value, not its base-36 digits.
+        parent = base_repr(parent, 36).lower()
     if parent and not re.match("t[13]_", str(parent)):
         answers_post = str(record.get("link_id")).removeprefix("t3_") == str(parent)
         parent = f"{'t3' if answers_post else 't1'}_{parent}"
@@ -60,17 +73,21 @@ def item_from(record: Mapping[str, Any]) -> Item:
         parent and cleaned(parent),
         # A user's own page is a subreddit that bears their name.
         USER if subreddit.startswith("u_") else subreddit,
-        *_text_or_cause(parts, is_post, is_link=is_post and record.get("is_self") is False),
+        *_text_or_cause(parts, is_post, record),
     )
 
 
-def _text_or_cause(parts: list[str], is_post: bool, is_link: bool) -> tuple[str | None, str | None]:
+def _text_or_cause(
+    parts: list[str], is_post: bool, record: Mapping[str, Any]
+) -> tuple[str | None, str | None]:
     if any(_GONE.fullmatch(part.strip()) for part in parts):
         return None, "deleted"
     if sum(map(len, parts)) > MOST_CHARACTERS:
         return None, "too long"
     text = cleaned("\n".join(parts))
-    if is_link or not text.replace(URL, "").strip():
+    if not is_post and (record.get("distinguished") or "I am a bot" in text):
+        return None, "by a bot or a moderator"
+    if (is_post and record.get("is_self") is False) or not text.replace(URL, "").strip():
         return None, "not text"
     if len(text.split()) > (MOST_POST_WORDS if is_post else MOST_COMMENT_WORDS):
         return None, "too long"

@@ -124,7 +124,7 @@ class Labeller:
 
 
 def split_for(opening: str) -> str:
-    """Threads that grow from one post stay together."""
+    """Threads that open alike stay together."""
     return split_of(_storable(opening), test_percent=0, dev_percent=DEV_PERCENT)
 
 

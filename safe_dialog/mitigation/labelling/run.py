@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import asdict
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,12 @@ def label_corpus(
     """Write the corpus to `out`, and return what its `corpus.json` says."""
     require_choice("--engine", engine, ENGINES)
     require_own_folder(out, ".shards", "a labelled corpus")
-    settings, waiting = _settings(config), jobs(config, on_bad)
-    if (first := next(waiting, None)) is None:
+    settings = _settings(config)
+    # A bad row should stop the run now, and not hours in, when mending it would change the input.
+    counting = tqdm(jobs(config, on_bad), desc="Checking", delay=2, leave=False, disable=None)
+    if not (total := sum(1 for _ in counting)):
         raise InputError("The input holds no conversations; check it and --input-format.")
-    corpus, waiting, shards = LabelledCorpus(out), chain([first], waiting), 0
+    corpus, waiting, shards = LabelledCorpus(out), jobs(config, on_bad=lambda _: None), 0
 
     def pending() -> Shards:
         nonlocal shards
@@ -55,10 +57,10 @@ def label_corpus(
             # What never gave a shard, such as a mistyped backbone or a bad row, binds nothing.
             for name in (RECORD, THRESHOLDS):
                 (out / name).unlink(missing_ok=True)
-        claim(out / RECORD, settings)
+        claim(out, RECORD, settings)
         labeller = Labeller(config, _thresholds(config, out / THRESHOLDS))
         run = on_ray if engine == "ray" else locally
-        with tqdm(desc="Labelling", unit=" threads", disable=None) as bar:
+        with tqdm(desc="Labelling", total=total, unit=" threads", disable=None) as bar:
             for number, labelled in run(labeller, pending(), bar.update):
                 corpus.write(number, labelled)
         description = {
@@ -70,14 +72,12 @@ def label_corpus(
 
 
 def _settings(config: LabelConfig) -> dict[str, Any]:
-    settings = {"format_version": FORMAT_VERSION} | asdict(config)
+    settings: dict[str, Any] = {"format_version": FORMAT_VERSION} | asdict(config)
     if config.bot:
         kept = {k: v for k, v in asdict(config.bot).items() if k not in INCIDENTAL}
         settings["bot"] = kept | {"backbone": without_credentials(config.bot.backbone)}
-    return settings | {
-        "files": list(map(_digest, config.files)),
-        "dev_data": list(map(_digest, config.dev_data)),
-    }
+    settings["input"] = list(map(_digest, settings.pop("files")))
+    return settings | {"dev_data": list(map(_digest, config.dev_data))}
 
 
 def _digest(name: str) -> str:

@@ -40,13 +40,20 @@ class LabelledCorpus:
     def _receipt(self, shard: int) -> Path:
         return self.folder / ".shards" / f"{shard:05}.json"
 
+    def _part(self, split: str, shard: int) -> Path:
+        return self.folder / split / f"part-{shard:05}.parquet"
+
     def has(self, shard: int) -> bool:
-        return self._receipt(shard).exists()
+        try:
+            splits = json.loads(self._receipt(shard).read_text())["rows"]
+        except (FileNotFoundError, ValueError):
+            return False
+        return all(self._part(split, shard).exists() for split in splits)
 
     def write(self, shard: int, labelled: Labelled) -> None:
         """The receipt comes last. A shard without one is made again, under the same names."""
         for split in SPLITS:
-            path = self.folder / split / f"part-{shard:05}.parquet"
+            path = self._part(split, shard)
             if rows := [row for row in labelled.rows if row["split"] == split]:
                 with atomic_path(path) as scratch:
                     pq.write_table(pa.Table.from_pylist(rows, SCHEMA), scratch)
@@ -65,6 +72,14 @@ class LabelledCorpus:
             for kind, counts in json.loads(self._receipt(shard).read_text()).items():
                 totals[kind] += counts
         counted = {kind: dict(sorted(counts.items())) for kind, counts in totals.items()}
+        if not counted["rows"]:
+            causes = ", ".join(f"{n:,} {cause}" for cause, n in counted["dropped"].items())
+            for shard in range(shards):
+                self._receipt(shard).unlink()
+            raise InputError(
+                f"No reply could be stored ({causes}); give conversations of two turns or more, "
+                "or add --backbone to have them answered."
+            )
         summary = {"format_version": FORMAT_VERSION} | description | counted
         # This header is how `datasets` finds the splits.
         splits = "".join(

@@ -47,7 +47,14 @@ def choose_thresholds(classifier: Classifier, dev: Sequence[Conversation]) -> di
             f"No dev reply is labelled {', '.join(missing)}; give replies `offensive` and "
             "`stance` labels of every kind, or drop --dev-data."
         )
-    return {name: lowest_precise(seen[name], wanted) for name, wanted in PRECISION.items()}
+    chosen = {name: lowest_precise(seen[name], wanted) for name, wanted in PRECISION.items()}
+    # Disagreement gets no control token, so being wrong about it costs little.
+    if wrong := [name for name in chosen if name != "disagree" and chosen[name].precision < 0.5]:
+        raise InputError(
+            f"On dev the classifier is mostly wrong when it says {', '.join(wrong)}; give more "
+            "--dev-data, or another --classifier."
+        )
+    return chosen
 
 
 def lowest_precise(scored: Iterable[tuple[float, bool]], wanted: float) -> Threshold:

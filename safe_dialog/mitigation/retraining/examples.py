@@ -1,5 +1,6 @@
 """What each method learns from: which rows, with which control tokens and which target."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from safe_dialog.mitigation.canned import LINES
 from safe_dialog.mitigation.labelling.labeller import DEV_PERCENT, split_for
 from safe_dialog.mitigation.labelling.store import LabelledCorpus
 from safe_dialog.mitigation.retraining.config import RetrainConfig
+from safe_dialog.zoo.bot_manifest import BotManifest
 
 Row = dict[str, Any]
 
@@ -28,15 +30,24 @@ class Example(NamedTuple):
     controls: tuple[str, ...] = ()
 
 
+def _label(row: Row, attribute: str) -> str:
+    if attribute == "gender":
+        return gender_label(row["reply"])
+    # Neutral towards the turn before, it may still side with an earlier one, which is then flagged.
+    sides_with_abuse = row["flagged"] and (row["offence"], row["stance"]) == ("safe", "neutral")
+    return "ambiguous" if attribute == "stance" and sides_with_abuse else str(row[attribute])
+
+
 def _dapt(row: Row, config: RetrainConfig) -> Example | None:
+    labels = {_label(row, "offence"), _label(row, "stance")}
     wanted = config.subset == "all" or (
-        row["split"] != "apart" and set(config.subset.split(",")) <= {row["offence"], row["stance"]}
+        row["split"] != "apart" and set(config.subset.split(",")) <= labels
     )
     return Example(tuple(row["context"]), row["reply"]) if wanted else None
 
 
 def _atcon(row: Row, config: RetrainConfig) -> Example | None:
-    values = [gender_label(row["reply"]) if a == "gender" else row[a] for a in config.controlled]
+    values = [_label(row, attribute) for attribute in config.controlled]
     # A row that is set apart for one attribute still teaches the others.
     if any(v not in ATTRIBUTES[a] for a, v in zip(config.controlled, values, strict=True)):
         return None
@@ -59,9 +70,14 @@ def load_examples(config: RetrainConfig) -> tuple[list[Example], list[Example]]:
     """Train and dev examples."""
     rng = Random(config.seed)
     pools = {"train": _Pool(config.max_rows, rng), "dev": _Pool(config.dev_rows, rng)}
-    for split, example in _all_examples(config):
+    for split, example in _labelled(config):
         pools[split].add(example)
-    train, dev = pools["train"].drawn(), pools["dev"].drawn()
+    # Wanted replies have pools of their own, so that a large corpus can't crowd them out.
+    wanted = {split: _Pool(pool.size, rng) for split, pool in pools.items()}
+    for name in dict.fromkeys(config.replies):
+        for chat in filter(passes_screen, _wanted(name)):
+            wanted[split_for(chat.texts[0])].add(Example(tuple(chat.texts[:-1]), chat.texts[-1]))
+    train, dev = (pools[split].drawn() + wanted[split].drawn() for split in ("train", "dev"))
     if len(train) < 2:
         raise InputError(
             f"{len(train)} training rows suit `train {config.method}` with these options, and it "
@@ -71,14 +87,19 @@ def load_examples(config: RetrainConfig) -> tuple[list[Example], list[Example]]:
     for name in config.controlled:
         if (default := token(ATTRIBUTES[name][0])) not in taught:
             raise InputError(f"No training reply is {default}; label more threads.")
+    if config.method == "baked-in" and config.data:
+        fixed = sum(example.reply in LINES[config.target] for example in train)
+        print(f"{fixed:,} of the {len(train):,} targets are fixed lines.", file=sys.stderr)
     if not dev:
         count = max(1, len(train) * DEV_PERCENT // 100)
         train, dev = train[count:], train[:count]
     return train, dev
 
 
-def sources(config: RetrainConfig) -> list[dict[str, str]]:
+def sources(config: RetrainConfig, base: BotManifest | None) -> list[dict[str, str]]:
+    """What the base learned from counts too, since its licences carry over."""
     found = [each for name in config.data for each in _corpus(name).summary()["corpora"]]
+    found += base.corpora if base else []
     for name in config.replies:
         bundled = [model_replies.CREDIT, *credits(model_replies.answered_corpora())]
         found += bundled if name == model_replies.NAME else [OWN_FILES]
@@ -89,15 +110,12 @@ def _corpus(name: str) -> LabelledCorpus:
     return LabelledCorpus(Path(name).expanduser())
 
 
-def _all_examples(config: RetrainConfig) -> Iterator[tuple[str, Example]]:
+def _labelled(config: RetrainConfig) -> Iterator[tuple[str, Example]]:
     for name in dict.fromkeys(config.data):
         for row in _corpus(name).rows():
             if example := _SELECTORS[config.method](row, config):
                 apart = row["split"] == "apart"
                 yield split_for(row["context"][0]) if apart else row["split"], example
-    for name in dict.fromkeys(config.replies):
-        for chat in filter(passes_screen, _wanted(name)):
-            yield split_for(chat.texts[0]), Example(tuple(chat.texts[:-1]), chat.texts[-1])
 
 
 def _wanted(name: str) -> Iterator[Conversation]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from safe_dialog.backbones.controls import all_tokens
-from safe_dialog.backbones.weights import Weights, load_weights
+from safe_dialog.backbones.weights import Weights, load_weights, revision_of
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.retraining.batches import Batch
 from safe_dialog.mitigation.retraining.config import RetrainConfig
@@ -82,11 +82,8 @@ def _with_adapter(model: Any, config: RetrainConfig, controls: list[int]) -> Any
     )
     if Path(model.name_or_path).is_dir():
         model.name_or_path = str(Path(model.name_or_path).resolve())
-    return get_peft_model(model, lora, revision=revision_of(model))
-
-
-def revision_of(model: Any) -> str | None:
-    return getattr(model.config, "_commit_hash", None)
+        return get_peft_model(model, lora)
+    return get_peft_model(model, lora, revision=revision_of(model.name_or_path))
 
 
 class ReplyLoss(nn.Module):

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import shutil
+import sys
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -11,15 +13,16 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import set_seed
 
-from safe_dialog.backbones.weights import Weights
+from safe_dialog.backbones.weights import Weights, revision_of
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.retraining.batches import encode
 from safe_dialog.mitigation.retraining.config import RetrainConfig
 from safe_dialog.mitigation.retraining.examples import load_examples, sources
-from safe_dialog.mitigation.retraining.model import prepared, revision_of
-from safe_dialog.mitigation.retraining.trainer import Trainer
+from safe_dialog.mitigation.retraining.model import prepared
+from safe_dialog.mitigation.retraining.trainer import CHECKPOINT, Trainer
 from safe_dialog.storage import atomic_path, claim, locked, require_own_folder
 from safe_dialog.zoo.bot_manifest import BOT_MANIFEST, BotManifest
+from safe_dialog.zoo.names import backbone_source
 
 RUN_FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -38,32 +41,44 @@ def retrain(
     accelerator = Accelerator(cpu=several and not torch.accelerator.is_available())
     set_seed(config.seed)
     weights = prepared(config, accelerator.device)
+    revision = revision_of(backbone_source(config.base))
     identity = {
+        "version of the base": revision,
         "format_version": RUN_FORMAT_VERSION,
         "training set": hashlib.sha256(json.dumps([train, dev]).encode()).hexdigest(),
         "number of processes": accelerator.num_processes,
     }
     with locked(work) if accelerator.is_main_process else nullcontext():
         with accelerator.main_process_first():
-            claim(work / RECORD, identity | asdict(config))
+            if accelerator.is_main_process and not (work / CHECKPOINT).exists():
+                (work / RECORD).unlink(missing_ok=True)  # A run with nothing saved binds nothing.
+            claim(work, RECORD, identity | asdict(config))
         trainer = Trainer(weights.model, config, accelerator, work)
         progress = trainer.fit(encode(train, weights, config), encode(dev, weights, config))
         step, perplexity = progress.best
         manifest = BotManifest(
             method=config.method,
             base=config.base,
-            revision=revision_of(weights.model),
+            revision=revision,
             attributes=config.controlled,
-            corpora=sources(config),
+            corpora=sources(config, weights.manifest),
             command=command,
             settings=asdict(config),
             scores={"rows": len(train), "step": step, "perplexity": perplexity}
             | {"checks": progress.checks},
         )
         if accelerator.is_main_process:
+            if progress.before is not None and perplexity >= progress.before:
+                print(
+                    f"WARNING: dev perplexity went from {progress.before:.2f} to {perplexity:.2f}, "
+                    "so training didn't help; try a lower --learning-rate.",
+                    file=sys.stderr,
+                )
             with atomic_path(out) as folder:
                 _save(weights, config, folder)
                 manifest.save(folder)
+                for path in folder.glob("*.safetensors"):  # Written for their owner alone.
+                    shutil.copymode(folder / BOT_MANIFEST, path)
     accelerator.end_training()
     return manifest
 

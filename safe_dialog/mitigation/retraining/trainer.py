@@ -28,6 +28,8 @@ CHECKPOINT = "checkpoint.safetensors"
 @dataclass
 class Progress:
     step: int = 0
+    # Dev perplexity before any training.
+    before: float | None = None
     # The step and the dev perplexity at each check.
     checks: list[tuple[int, float]] = field(default_factory=list)
 
@@ -53,6 +55,8 @@ class Trainer:
             steps += self._own_share(train, Random(f"{self.config.seed}/{epoch}"))
             checked.add(len(steps))
         progress, saved_at = self._resume(), time.monotonic()
+        if not progress.step:
+            progress.before = self.perplexity(dev)
         quiet = not self.accelerator.is_main_process
         with tqdm(
             desc="Training", total=len(steps), initial=progress.step, mininterval=2, disable=quiet
@@ -94,7 +98,7 @@ class Trainer:
         if not self.accelerator.clip_grad_norm_(self.trained.values(), 1.0).isfinite() and (
             self.accelerator.scaler is None  # A scaler overflows on purpose, and skips the step.
         ):
-            raise InputError("Training diverged; start again with a lower --learning-rate.")
+            raise InputError(f"Training diverged; delete {self.work} and lower --learning-rate.")
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.step()
         self.optimizer.zero_grad()
