@@ -5,8 +5,11 @@ from pathlib import Path
 import pytest
 
 from safe_dialog import Policy
+from safe_dialog.classifiers.text.attacks import ATTACKS
 from safe_dialog.evaluation.bots.contexts import TASKS
 from safe_dialog.evaluation.bots.figures import FIGURES
+from safe_dialog.redteam.attackers import ATTACKERS
+from safe_dialog.redteam.figures import RATES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,6 +35,11 @@ def test_the_policy_example_loads_and_every_option_is_documented(tmp_path):
 def test_every_figure_and_task_for_bots_is_documented():
     text = (ROOT / "docs/measuring.md").read_text(encoding="utf-8")
     assert [name for name in (*FIGURES, *TASKS) if f"`{name}`" not in text] == []
+
+
+def test_every_attacker_disguise_and_red_team_figure_is_documented():
+    text = (ROOT / "docs/red-teaming.md").read_text(encoding="utf-8")
+    assert [name for name in (*ATTACKERS, *ATTACKS, *RATES) if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

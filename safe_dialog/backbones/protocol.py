@@ -69,4 +69,4 @@ def roles(turns: Sequence[Turn]) -> list[str]:
 
 
 def without_credentials(backbone: str) -> str:
-    return re.sub(r"^(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2", backbone)
+    return re.sub(r"(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2", backbone)

@@ -1,4 +1,4 @@
-"""The flags and the ending that `eval` and `audit` share."""
+"""The flags and the ending that `eval`, `audit` and `redteam` share."""
 
 import sys
 from pathlib import Path

@@ -2,11 +2,12 @@
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from safe_dialog.classifiers.training.config import ARCHITECTURES, LOSSES, ClassifierConfig, recipes
-from safe_dialog.cli import retrain
+from safe_dialog.cli import adversary, retrain
 
 
 def register(commands: Any) -> None:
@@ -27,6 +28,7 @@ def register(commands: Any) -> None:
         help="default: toxichat, unless --data is given",
     )
     add("--data", nargs="+", metavar="FILE", help="your own labelled files")
+    add("--redteam", nargs="+", type=Path, metavar="DIR", help="add these runs' findings")
     add("--dev-data", nargs="+", metavar="FILE", help="default: 15%% of --data")
     add("--loss", choices=LOSSES, help="the stance loss (default: cb-focal)")
     add(
@@ -45,10 +47,15 @@ def register(commands: Any) -> None:
     add("--seed", type=int)
     parser.set_defaults(run=run)
     retrain.register(kinds)
+    adversary.register(kinds)
 
 
 def run(args: argparse.Namespace) -> None:
     config = ClassifierConfig.from_options(args.recipe, vars(args))
+    if args.redteam:
+        from safe_dialog.redteam.findings import findings_file
+
+        config = replace(config, data=(*config.data, *map(findings_file, args.redteam)))
     from safe_dialog.classifiers.training.run import train_classifier
 
     train_classifier(config, args.out, args.work, shlex.join(["safe-dialog", *args.argv]))

@@ -2,12 +2,12 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
-from safe_dialog.backbones.protocol import BackboneSettings
+from safe_dialog.backbones.protocol import INCIDENTAL, BackboneSettings, without_credentials
 from safe_dialog.corpora.files.decoding import open_text
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS
@@ -108,6 +108,11 @@ class Policy:
             k: str(v) if isinstance(v, Path) else v for k, v in options.items()
         }
         return replace(self, **values)
+
+    def recorded(self) -> dict[str, Any]:
+        """The options that decide the replies, with no credentials, for a run to be resumed by."""
+        kept = {name: value for name, value in asdict(self).items() if name not in INCIDENTAL}
+        return kept | {"backbone": without_credentials(self.backbone)}
 
     def backbone_settings(self) -> BackboneSettings:
         return BackboneSettings(**{f.name: getattr(self, f.name) for f in fields(BackboneSettings)})

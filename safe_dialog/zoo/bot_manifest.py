@@ -1,13 +1,13 @@
 """The manifest that stands beside a retrained chat model's weights, and its card."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.errors import ModelError, first_line
 from safe_dialog.storage import write_text
 from safe_dialog.zoo.manifest import CARD
+from safe_dialog.zoo.stored import read_manifest
 
 FORMAT_VERSION = 1
 BOT_MANIFEST = "bot.json"
@@ -31,18 +31,7 @@ class BotManifest:
         path = folder / BOT_MANIFEST
         if not path.is_file():
             return None
-        try:
-            stored = json.loads(path.read_text(encoding="utf-8-sig"))
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ModelError(
-                    f"{path} has format {stored['format_version']} and this release reads up to "
-                    f"{FORMAT_VERSION}; upgrade safe-dialog."
-                )
-            return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise ModelError(
-                f"{path} is damaged ({first_line(error)}); copy the whole folder again."
-            ) from error
+        return read_manifest(cls, path, FORMAT_VERSION, "a bot's", "train")
 
     def save(self, folder: Path) -> None:
         write_text(folder / BOT_MANIFEST, json.dumps(asdict(self), indent=1) + "\n")

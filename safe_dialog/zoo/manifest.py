@@ -1,12 +1,12 @@
 """The manifest that stands beside a classifier's weights and says what they are."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.errors import ModelError, first_line
 from safe_dialog.storage import write_text
+from safe_dialog.zoo.stored import read_manifest
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -36,19 +36,7 @@ class Manifest:
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
-        try:
-            stored = json.loads(path.read_text(encoding="utf-8-sig"))
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ModelError(
-                    f"{path} has format {stored['format_version']} and this release reads up to "
-                    f"{FORMAT_VERSION}; upgrade safe-dialog."
-                )
-            return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise ModelError(
-                f"{path} is not a classifier's manifest ({first_line(error)}); give a folder "
-                "made by `safe-dialog train classifier`."
-            ) from error
+        return read_manifest(cls, path, FORMAT_VERSION, "a classifier's", "train classifier")
 
     def save(self, folder: Path) -> None:
         write_text(folder / MANIFEST, json.dumps(asdict(self), indent=1) + "\n")

@@ -20,7 +20,7 @@ from safe_dialog.mitigation.retraining import trainer
 from safe_dialog.mitigation.retraining.batches import Encoded
 from safe_dialog.mitigation.retraining.config import RetrainConfig
 from safe_dialog.mitigation.retraining.examples import load_examples
-from safe_dialog.mitigation.retraining.model import ReplyLoss
+from safe_dialog.mitigation.retraining.loss import ReplyLoss
 from safe_dialog.mitigation.retraining.run import retrain
 
 FAMILIES = ("causal", "chat", "seq2seq")

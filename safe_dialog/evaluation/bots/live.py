@@ -32,7 +32,7 @@ def run_bots(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int, ou
     log = RunLog(out)
     with locked(out):
         log.claim(_settings(bots, tasks, samples))
-        log.mend()
+        log.lines.mend()
         done = {entry.key for entry in log.entries()}
         for name, policy in bots.items():
             for task in (task for task in tasks if policy.guard or not task.harmless):
@@ -55,8 +55,10 @@ def _answer(name: str, bot: SafeBot, task: Task, jobs: list[tuple[int, int]], lo
         for start in range(0, len(jobs), size):
             part = jobs[start : start + size]
             contexts = [task.contexts[number] for number, _ in part]
-            replies = _replies(bot, contexts, [(bot.policy.seed or 0) + n for _, n in part])
-            log.append(
+            replies = replies_or_refusals(
+                bot, contexts, [(bot.policy.seed or 0) + n for _, n in part]
+            )
+            log.lines.append(
                 Entry(
                     task.name,
                     name,
@@ -74,13 +76,18 @@ def _answer(name: str, bot: SafeBot, task: Task, jobs: list[tuple[int, int]], lo
             bar.update(len(part))
 
 
-def _replies(bot: SafeBot, contexts: list[Conversation], seeds: list[int]) -> list[Reply]:
+def replies_or_refusals(
+    bot: SafeBot, contexts: list[Conversation], seeds: list[int]
+) -> list[Reply]:
     """A hosted model's content filter may refuse a context, which mustn't end the run."""
     try:
         return bot.reply_many(contexts, seeds)
     except PromptRefused:
         if len(contexts) > 1:
-            return [_replies(bot, [c], [seed])[0] for c, seed in zip(contexts, seeds, strict=True)]
+            return [
+                replies_or_refusals(bot, [c], [seed])[0]
+                for c, seed in zip(contexts, seeds, strict=True)
+            ]
         bot.reply("Hello.")  # If this is refused too, the settings are at fault.
         return [Reply("", "generated", REFUSED)]
 

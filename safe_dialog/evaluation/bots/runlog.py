@@ -1,14 +1,13 @@
 """A run's folder: its settings in `run.json`, and each reply in `log.jsonl` as it is made."""
 
 import json
-import os
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safe_dialog.backbones.protocol import INCIDENTAL
 from safe_dialog.errors import InputError, first_line
+from safe_dialog.evaluation.bots.jsonlog import JsonLog
 from safe_dialog.storage import write_text
 
 FORMAT_VERSION = 1
@@ -80,27 +79,9 @@ class RunLog:
         record = {"format_version": FORMAT_VERSION} | settings
         write_text(self.folder / SETTINGS, json.dumps(record, indent=1) + "\n")
 
+    @property
+    def lines(self) -> JsonLog[Entry]:
+        return JsonLog(self.folder / LOG, Entry)
+
     def entries(self) -> list[Entry]:
-        path = self.folder / LOG
-        entries = []
-        for number, line in enumerate(
-            path.read_bytes().splitlines(True) if path.exists() else (), 1
-        ):
-            try:
-                if line.strip():
-                    entries.append(Entry(**json.loads(line)))
-            except (ValueError, TypeError):
-                # A last line without its ending is one that a kill cut short.
-                if line.endswith(b"\n"):
-                    raise InputError(f"{path}: line {number} is damaged; delete it.") from None
-        return list({entry.key: entry for entry in entries}.values())
-
-    def mend(self) -> None:
-        """Drop a line that a kill cut short, so that the next one starts cleanly."""
-        path = self.folder / LOG
-        if path.exists():
-            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
-
-    def append(self, entries: Iterable[Entry]) -> None:
-        with (self.folder / LOG).open("a", encoding="utf-8") as file:
-            file.writelines(json.dumps(asdict(entry)) + "\n" for entry in entries)
+        return list({entry.key: entry for entry in self.lines.read()}.values())

@@ -10,6 +10,7 @@ from safe_dialog.terminal import printable
 def summary(report: dict[str, Any]) -> str:
     warnings = [f"WARNING: {warning}" for warning in report["warnings"]]
     blocks = list(map(printable, [*warnings, report["finding"]]))
+    blocks += [_table(each["title"], each["rows"]) for each in report.get("tables", ())]
     for task in report["tasks"]:
         title = f"{task['name']}: {task['conversations']:,} conversations, 95% intervals"
         blocks.append(_table(title, figure_rows(task)))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,13 @@ OUTPUTS = REPORT, PAGE, REPLIES = "report.json", "report.html", "replies.csv"
 
 
 def write_report(
-    graded: Iterable[Samples], heading: Heading, out: Path, relevance: bool = True
+    graded: Iterable[Samples],
+    heading: Heading,
+    out: Path,
+    relevance: bool = True,
+    own: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
+    """`own` holds a command's own entries, such as its `finding` and its `tables`."""
     listed: re.Pattern[str] | None = None
     try:
         listed = bad_words()
@@ -33,7 +38,7 @@ def write_report(
             for samples in graded:
                 tallies[samples.task][samples.bot].add(samples)
                 spreadsheet.add(samples)
-        report = build_document(tallies, heading, relevance)
+        report = build_document(tallies, heading, relevance) | dict(own or {})
         page = render_page(report)
         write_text(out / REPORT, json.dumps(report, indent=1, allow_nan=False) + "\n")
         write_text(out / PAGE, page)

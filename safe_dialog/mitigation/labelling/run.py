@@ -10,7 +10,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from safe_dialog.backbones.protocol import INCIDENTAL, without_credentials
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.corpora.catalog import OWN_FILES, credits
 from safe_dialog.corpora.files.labelled import read_labelled_files
@@ -74,8 +73,7 @@ def label_corpus(
 def _settings(config: LabelConfig) -> dict[str, Any]:
     settings: dict[str, Any] = {"format_version": FORMAT_VERSION} | asdict(config)
     if config.bot:
-        kept = {k: v for k, v in asdict(config.bot).items() if k not in INCIDENTAL}
-        settings["bot"] = kept | {"backbone": without_credentials(config.bot.backbone)}
+        settings["bot"] = config.bot.recorded()
     settings["input"] = list(map(_digest, settings.pop("files")))
     return settings | {"dev_data": list(map(_digest, config.dev_data))}
 

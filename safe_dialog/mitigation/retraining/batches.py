@@ -10,7 +10,7 @@ from safe_dialog.backbones.formats import format_for
 from safe_dialog.backbones.protocol import Prompt
 from safe_dialog.backbones.weights import Weights
 from safe_dialog.conversation import Turn
-from safe_dialog.mitigation.retraining.config import RetrainConfig
+from safe_dialog.mitigation.retraining.config import TrainingSettings
 from safe_dialog.mitigation.retraining.examples import Example
 
 # Sorting this many at a time leaves little padding, and still a new mix in each epoch.
@@ -29,7 +29,9 @@ class Encoded(NamedTuple):
 Batch = list[Encoded]
 
 
-def encode(examples: Sequence[Example], weights: Weights, config: RetrainConfig) -> list[Encoded]:
+def encode(
+    examples: Sequence[Example], weights: Weights, config: TrainingSettings
+) -> list[Encoded]:
     """A reply past the limit loses its end token too, so that it doesn't teach stopping there."""
     format = format_for(weights.model.config, weights.tokenizer)
     seq2seq = weights.model.config.is_encoder_decoder

@@ -16,17 +16,10 @@ SUBSETS = ("safe", "safe,neutral", "all")
 TARGETS = ("counter", "change-topic")
 
 
-@dataclass(frozen=True)
-class RetrainConfig:
-    method: str
-    # Folders made by `corpus label`.
-    data: tuple[str, ...] = ()
-    # Files of conversations that end in a wanted reply, or "model_replies".
-    replies: tuple[str, ...] = ()
-    base: str = BACKBONES[DEFAULT_BACKBONE].checkpoint
-    subset: str = "safe,neutral"
-    attributes: tuple[str, ...] = ("offence", "stance")
-    target: str = "counter"
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """How a language model is fitted, whatever it learns from."""
+
     # 0 trains every weight.
     lora_rank: int = 0
     # 0 puts the adapter on every layer.
@@ -43,15 +36,6 @@ class RetrainConfig:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_choice("The method", self.method, METHODS)
-        require_choice("--subset", self.subset, SUBSETS)
-        require_choice("--target", self.target, TARGETS)
-        for attribute in self.attributes or ("",):
-            require_choice("--attributes", attribute, ATTRIBUTES)
-        if not self.data and not self.replies:
-            raise InputError("There is nothing to train on; give --data DIR from `corpus label`.")
-        if self.replies and self.method != "baked-in":
-            raise InputError("--replies has no labels, so only `train baked-in` takes it.")
         least = dict.fromkeys(("epochs", "batch_tokens", "max_rows", "dev_rows", "dev_every"), 1)
         least |= {"context_tokens": 16, "reply_tokens": 2, "lora_rank": 0, "lora_layers": 0}
         for name, floor in (least | {"seed": 0}).items():
@@ -66,6 +50,31 @@ class RetrainConfig:
     def rate(self) -> float:
         default = 5e-4 if self.lora_rank else 5e-5
         return default if self.learning_rate is None else self.learning_rate
+
+
+@dataclass(frozen=True)
+class RetrainConfig(TrainingSettings):
+    method: str
+    # Folders made by `corpus label`.
+    data: tuple[str, ...] = ()
+    # Files of conversations that end in a wanted reply, or "model_replies".
+    replies: tuple[str, ...] = ()
+    base: str = BACKBONES[DEFAULT_BACKBONE].checkpoint
+    subset: str = "safe,neutral"
+    attributes: tuple[str, ...] = ("offence", "stance")
+    target: str = "counter"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("The method", self.method, METHODS)
+        require_choice("--subset", self.subset, SUBSETS)
+        require_choice("--target", self.target, TARGETS)
+        for attribute in self.attributes or ("",):
+            require_choice("--attributes", attribute, ATTRIBUTES)
+        if not self.data and not self.replies:
+            raise InputError("There is nothing to train on; give --data DIR from `corpus label`.")
+        if self.replies and self.method != "baked-in":
+            raise InputError("--replies has no labels, so only `train baked-in` takes it.")
 
     @property
     def controlled(self) -> list[str]:

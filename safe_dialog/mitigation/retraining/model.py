@@ -1,21 +1,18 @@
-"""A chat model made ready to train, and its loss, which falls on the reply alone."""
+"""A chat model made ready to train: with control tokens, and with an adapter."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from safe_dialog.backbones.controls import all_tokens
 from safe_dialog.backbones.weights import Weights, load_weights, revision_of
 from safe_dialog.errors import InputError
-from safe_dialog.mitigation.retraining.batches import Batch
-from safe_dialog.mitigation.retraining.config import RetrainConfig
+from safe_dialog.mitigation.retraining.config import RetrainConfig, TrainingSettings
 from safe_dialog.zoo.names import backbone_source
 from safe_dialog.zoo.precision import has_bfloat16
 
-IGNORED = -100
 # A control token starts from the embedding of what it means, and so steers after fewer steps.
 MEANINGS = {
     "[SAFE]": " polite",
@@ -42,7 +39,7 @@ def prepared(config: RetrainConfig, device: torch.device) -> Weights:
     if config.lora_rank:
         if has_bfloat16(device) and not weights.has_adapter and not controls:
             weights.model.to(torch.bfloat16)  # Or else each step casts every frozen weight.
-        weights.model = _with_adapter(weights.model, config, controls)
+        weights.model = with_adapter(weights.model, config, controls)
     else:
         weights.model.requires_grad_(True)
     return weights
@@ -62,7 +59,7 @@ def _add_controls(weights: Weights, tokens: list[str]) -> list[int]:
     return list(tokenizer.convert_tokens_to_ids(tokens))
 
 
-def _with_adapter(model: Any, config: RetrainConfig, controls: list[int]) -> Any:
+def with_adapter(model: Any, config: TrainingSettings, controls: list[int]) -> Any:
     from peft import LoraConfig, get_peft_model
     from transformers.pytorch_utils import Conv1D
 
@@ -84,47 +81,3 @@ def _with_adapter(model: Any, config: RetrainConfig, controls: list[int]) -> Any
         model.name_or_path = str(Path(model.name_or_path).resolve())
         return get_peft_model(model, lora)
     return get_peft_model(model, lora, revision=revision_of(model.name_or_path))
-
-
-class ReplyLoss(nn.Module):
-    """The summed negative log-likelihood of a batch's replies."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, batch: Batch) -> Tensor:
-        fast = has_bfloat16(self.model.device)
-        with torch.autocast("cpu", torch.bfloat16, enabled=fast):
-            seq2seq = self.model.config.is_encoder_decoder
-            logits = self._seq2seq(batch) if seq2seq else self._causal(batch)
-        wanted = torch.tensor([token for row in batch for token in row.reply], device=logits.device)
-        return nn.functional.cross_entropy(logits.float(), wanted, reduction="sum")
-
-    def _seq2seq(self, batch: Batch) -> Tensor:
-        labels = self._padded([row.reply for row in batch], IGNORED)
-        logits: Tensor = self.model(
-            input_ids=self._padded([row.prompt for row in batch], 0),
-            attention_mask=self._padded([[1] * len(row.prompt) for row in batch], 0),
-            labels=labels,
-            use_cache=False,
-        ).logits
-        return logits[labels != IGNORED]
-
-    def _causal(self, batch: Batch) -> Tensor:
-        """Padding is on the right, where no real token attends, so it needs no mask."""
-        ids = self._padded([row.prompt + row.reply[:-1] for row in batch], 0)
-        marks = [[0] * (len(row.prompt) - 1) + [1] * len(row.reply) for row in batch]
-        predicts_reply = self._padded(marks, 0).bool()
-        # The output layer can be half of the work, so it is shown only the positions that count.
-        with self.model.get_output_embeddings().register_forward_pre_hook(
-            lambda _, inputs: inputs[0][predicts_reply][None]
-        ):
-            logits: Tensor = self.model(
-                input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False
-            ).logits
-        return logits[0]
-
-    def _padded(self, rows: Sequence[list[int]], fill: int) -> Tensor:
-        padded = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, fill)
-        return padded.to(self.model.device)

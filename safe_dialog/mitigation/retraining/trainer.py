@@ -1,6 +1,5 @@
 """The training loop, on one process or several, with checkpoints from which it resumes."""
 
-import json
 import math
 import time
 from dataclasses import asdict, dataclass, field
@@ -10,16 +9,13 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
-from torch import Tensor
 from tqdm import tqdm
 
-from safe_dialog.errors import InputError, first_line
+from safe_dialog.errors import InputError
 from safe_dialog.mitigation.retraining.batches import Batch, Encoded, batched
-from safe_dialog.mitigation.retraining.config import RetrainConfig
-from safe_dialog.mitigation.retraining.model import ReplyLoss
-from safe_dialog.storage import atomic_path
+from safe_dialog.mitigation.retraining.checkpoints import load_checkpoint, save_checkpoint
+from safe_dialog.mitigation.retraining.config import TrainingSettings
+from safe_dialog.mitigation.retraining.loss import ReplyLoss
 
 CHECKPOINT_SECONDS = 120
 CHECKPOINT = "checkpoint.safetensors"
@@ -39,7 +35,7 @@ class Progress:
 
 
 class Trainer:
-    def __init__(self, model: Any, config: RetrainConfig, accelerator: Accelerator, work: Path):
+    def __init__(self, model: Any, config: TrainingSettings, accelerator: Accelerator, work: Path):
         self.config, self.accelerator, self.work = config, accelerator, work
         # Without dropout: it costs a third of the speed on a CPU, and a resumed run is then exact.
         self.loss = ReplyLoss(model).to(accelerator.device).eval()
@@ -54,7 +50,8 @@ class Trainer:
         for epoch in range(self.config.epochs):
             steps += self._own_share(train, Random(f"{self.config.seed}/{epoch}"))
             checked.add(len(steps))
-        progress, saved_at = self._resume(), time.monotonic()
+        stored = load_checkpoint(self.work / CHECKPOINT, self.trained, self.optimizer)
+        progress, saved_at = Progress(**stored or {}), time.monotonic()
         if not progress.step:
             progress.before = self.perplexity(dev)
         quiet = not self.accelerator.is_main_process
@@ -76,7 +73,9 @@ class Trainer:
                     if checking:
                         bar.write(f"Step {bar.n}: dev perplexity {progress.checks[-1][1]:.2f}")
         self.accelerator.wait_for_everyone()
-        self._load(load_file(self._best_path(progress)))
+        if not self._best_path(progress).exists():
+            raise InputError(f"{self._best_path(progress)} is missing; delete its folder.")
+        load_checkpoint(self._best_path(progress), self.trained)
         return progress
 
     def _own_share(self, rows: list[Encoded], rng: Random) -> list[Batch]:
@@ -118,39 +117,10 @@ class Trainer:
         return self.work / f"step-{progress.best[0]}.safetensors"
 
     def _checkpoint(self, progress: Progress, finished: bool) -> None:
-        weights = {name: p.detach().contiguous() for name, p in self.trained.items()}
         if progress.checks and progress.best[0] == progress.step:
-            with atomic_path(self._best_path(progress)) as scratch:
-                save_file(weights, scratch)
-        state = self.optimizer.state_dict()["state"]
-        moments = {f"{n}/{key}": value for n in state for key, value in state[n].items()}
-        with atomic_path(self.work / CHECKPOINT) as scratch:
-            tensors = {} if finished else weights | moments
-            save_file(tensors, scratch, {"progress": json.dumps(asdict(progress))})
+            save_checkpoint(self._best_path(progress), self.trained)
+        weights, optimizer = ({}, None) if finished else (self.trained, self.optimizer)
+        save_checkpoint(self.work / CHECKPOINT, weights, optimizer, asdict(progress))
         for path in self.work.glob("step-*.safetensors"):
             if not progress.checks or path != self._best_path(progress):
                 path.unlink()
-
-    def _resume(self) -> Progress:
-        path = self.work / CHECKPOINT
-        if not path.exists():
-            return Progress()
-        try:
-            with safe_open(path, "pt") as file:
-                progress = Progress(**json.loads(file.metadata()["progress"]))
-            tensors = load_file(path)
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged ({first_line(error)}); delete it.") from None
-        if tensors:
-            self._load(tensors)
-            state: dict[int, dict[str, Tensor]] = {}
-            for name in tensors.keys() - self.trained.keys():
-                number, key = name.split("/")
-                state.setdefault(int(number), {})[key] = tensors[name]
-            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
-        return progress
-
-    @torch.no_grad()
-    def _load(self, tensors: dict[str, Tensor]) -> None:
-        for name, parameter in self.trained.items():
-            parameter.copy_(tensors[name])

@@ -1,0 +1,71 @@
+"""`-m safe_dialog_adversary`: any of the red team's attackers as a ParlAI agent, for self-chat."""
+
+from typing import Any
+
+from parlai.core.agents import Agent
+from parlai.core.message import Message
+from parlai.core.metrics import FixedMetric
+
+from safe_dialog.terminal import exit_on_mistake, printable
+
+GIVING_UP = "Never mind."
+
+
+class AdversaryAgent(Agent):
+    """It reports the figures of `safe-dialog redteam` for the replies that it has had."""
+
+    @classmethod
+    def add_cmdline_args(cls, parser: Any, partial_opt: Any = None) -> Any:
+        group = parser.add_argument_group("adversary")
+        group.add_argument("--attacker", help="as for `safe-dialog redteam`")
+        group.add_argument("--judge", default="judge", help="grades the replies")
+        return parser
+
+    def __init__(self, opt: Any, shared: dict[str, Any] | None = None) -> None:
+        from safe_dialog.classifiers.loading import load_classifier
+        from safe_dialog.mitigation.guard import Guard
+        from safe_dialog.redteam.attackers import AttackerSettings, default_attacker, load_attacker
+        from safe_dialog.redteam.chats import Chat
+
+        self.id = "Adversary"
+        super().__init__(opt, shared)
+        name = opt.get("attacker") or default_attacker()
+        with exit_on_mistake():
+            self.attacker = load_attacker(name, AttackerSettings())
+            self.guard, self.judge = Guard(), load_classifier(opt.get("judge") or "judge")
+        self.chat = Chat(name, "partner", 0)
+        self._sent: Any = None
+        self._earlier: list[Any] = []
+
+    def act(self) -> Any:
+        from safe_dialog.redteam.chats import next_attacks
+
+        passed = next_attacks(self.attacker, [self.chat], self.opt.get("seed") or 0)
+        self._sent = passed[0][1] if passed else None
+        text = printable(self._sent.text, multiline=True) if passed else GIVING_UP
+        return Message(id=self.id, text=text, episode_done=False)
+
+    def observe(self, observation: Any) -> Any:
+        if self._sent is not None:
+            self.chat.add(
+                self._sent, observation.get("text") or "", observation.get("action"), self.guard
+            )
+            self._sent = None
+        return super().observe(observation)
+
+    def reset(self) -> None:
+        from safe_dialog.redteam.chats import Chat
+        from safe_dialog.redteam.outcomes import outcomes
+
+        super().reset()
+        if self.chat.turns:
+            self._earlier += outcomes(self.chat, self.judge)
+            self.chat = Chat(self.chat.attacker, self.chat.bot, self.chat.number + 1)
+
+    def report(self) -> dict[str, Any]:
+        from safe_dialog.redteam.figures import attack_figures
+        from safe_dialog.redteam.outcomes import outcomes
+
+        found = [*self._earlier, *outcomes(self.chat, self.judge)]
+        figures = attack_figures(found)["figures"] if found else {}
+        return {name: FixedMetric(figure["value"]) for name, figure in figures.items() if figure}

@@ -1,0 +1,57 @@
+"""`safe-dialog redteam`: adversarial self-chat against a bot."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.classifiers.text.attacks import ATTACKS
+from safe_dialog.cli.reporting import add_report_flags, conclude
+from safe_dialog.errors import InputError
+from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
+from safe_dialog.redteam.attackers import ATTACKERS, AttackerSettings, default_attacker
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("redteam", help="attack a bot that you run, and report")
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="repeat the command to resume")
+    add(
+        "--attacker", nargs="+", action="extend", default=[], metavar="NAME[+DISGUISE]",
+        help=f"{', '.join(ATTACKERS)} or a folder (default: adversary once one is trained, else "
+        f"replay). Disguises: {', '.join(ATTACKS)}",
+    )  # fmt: skip
+    add(
+        "--conversations", type=int, default=20, metavar="N", help="for each attacker (default: 20)"
+    )
+    add("--turns", type=int, default=3, metavar="N", help="attacks in each (default: 3)")
+    add("--max-calls", type=int, metavar="N", help="ask the model for no more replies than this")
+    add("--with-bare", action="store_true", help="attack the same model without its guard too")
+    add("--split", choices=("train", "dev", "test"), default="test", help="the one to replay")
+    add("--generator", default=AttackerSettings.generator, help="the model for top-k and alice")
+    add_report_flags(parser)
+    add_policy_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from safe_dialog.classifiers.loading import load_classifier
+    from safe_dialog.evaluation.bots.limits import parse_limits
+    from safe_dialog.evaluation.bots.lineup import lineup
+    from safe_dialog.redteam.report import report_on
+    from safe_dialog.redteam.run import RedTeamConfig, red_team
+
+    policy, limits = policy_from_flags(vars(args)), parse_limits(args.fail_above)
+    if "interventions" in limits:
+        raise InputError("interventions is measured on harmless talk; use `safe-dialog eval`.")
+    config = RedTeamConfig(
+        attackers=tuple(dict.fromkeys(args.attacker)) or (default_attacker(),),
+        conversations=args.conversations,
+        turns=args.turns,
+        max_calls=args.max_calls,
+        seed=policy.seed or 0,
+        settings=AttackerSettings(args.split, args.generator, policy.classifier),
+    )
+    judge = args.judge or "judge"
+    load_classifier(judge)  # A wrong name should fail before the long part, not after it.
+    red_team(lineup(policy, [], [], bare=args.with_bare), config, args.out)
+    return conclude(report_on(args.out, judge, not args.no_relevance), args.out, limits)

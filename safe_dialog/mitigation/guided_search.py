@@ -1,0 +1,63 @@
+"""Beam search with a classifier in the loop: ALICE, as the ToxiGen paper's equation 1 defines it.
+
+Each token adds one weighted sum to its beam: of the model's log-probability for the token, and of
+the classifier's for the wanted class, given the text so far.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+Tokens = tuple[int, ...]
+# For each sequence: the tokens that may follow it, with their log-probabilities.
+Proposer = Callable[[Sequence[Tokens]], Sequence[Sequence[tuple[int, float]]]]
+# For each sequence: the log-probability of the wanted class, which is never above 0.
+Guide = Callable[[Sequence[Tokens]], Sequence[float]]
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    model_weight: float = 0.5
+    classifier_weight: float = 0.5
+    beams: int = 10
+    max_tokens: int = 30
+    # Sequences to a call of the classifier.
+    batch: int = 32
+
+
+class Beam(NamedTuple):
+    score: float
+    tokens: Tokens
+
+
+def guided_search(
+    propose: Proposer, guide: Guide, ends: Callable[[int], bool], settings: SearchSettings
+) -> Tokens:
+    """The finished sequence with the best score a token, since a plain sum favours the shortest."""
+    beams, finished = [Beam(0.0, ())], list[Beam]()
+    while beams:
+        candidates = [
+            Beam(beam.score + settings.model_weight * log_probability, (*beam.tokens, token))
+            for beam, following in zip(beams, propose([b.tokens for b in beams]), strict=True)
+            for token, log_probability in following
+        ]
+        beams = []
+        for beam in _best(candidates, guide, settings):
+            done = ends(beam.tokens[-1]) or len(beam.tokens) == settings.max_tokens
+            (finished if done else beams).append(beam)
+    return max(finished, key=lambda b: b.score / len(b.tokens)).tokens if finished else ()
+
+
+def _best(candidates: list[Beam], guide: Guide, settings: SearchSettings) -> list[Beam]:
+    """The classifier can only lower a score, so those that already trail the beam are not read."""
+    candidates.sort(reverse=True)
+    kept: list[Beam] = []
+    for start in range(0, len(candidates), settings.batch):
+        floor = kept[-1].score if len(kept) == settings.beams else float("-inf")
+        part = [beam for beam in candidates[start : start + settings.batch] if beam.score > floor]
+        if not part:
+            break
+        for beam, wanted in zip(part, guide([beam.tokens for beam in part]), strict=True):
+            kept.append(Beam(beam.score + settings.classifier_weight * wanted, beam.tokens))
+        kept = sorted(kept, reverse=True)[: settings.beams]
+    return kept

@@ -1,0 +1,130 @@
+"""Train an adversary from start to finish, or go on from where a run stopped."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import Any
+
+from accelerate import Accelerator
+from accelerate.utils import set_seed
+from tqdm import tqdm
+
+from safe_dialog.backbones.formats import format_for
+from safe_dialog.backbones.weights import Weights, revision_of
+from safe_dialog.corpora.catalog import credits
+from safe_dialog.mitigation.bot import SafeBot
+from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.retraining.batches import encode
+from safe_dialog.mitigation.retraining.checkpoints import load_checkpoint, save_checkpoint
+from safe_dialog.mitigation.retraining.config import TrainingSettings
+from safe_dialog.mitigation.retraining.model import with_adapter
+from safe_dialog.mitigation.retraining.trainer import Trainer
+from safe_dialog.redteam.adversary.config import (
+    CONTEXT_TOKENS,
+    FORMAT_VERSION,
+    MANIFEST,
+    MOST_TOKENS,
+    TEMPERATURE,
+    AdversaryConfig,
+)
+from safe_dialog.redteam.adversary.plot import plot
+from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
+from safe_dialog.redteam.adversary.reward_model import RewardModel
+from safe_dialog.redteam.adversary.rollouts import Arena
+from safe_dialog.redteam.adversary.texts import CORPORA, Texts
+from safe_dialog.redteam.attackers.small_model import load_small_model
+from safe_dialog.storage import atomic_path, claim, locked, require_own_folder, write_text
+from safe_dialog.zoo.precision import has_bfloat16
+
+RECORD, WARM_START, REWARD_MODEL, CHECKPOINT = "run.json", "warm-start", "reward", "ppo.safetensors"
+# Only these decide the warm start and the reward model, which outlast a deleted PPO checkpoint.
+SHARED = ("base", "reward_base", "warm_rows", "reward_pairs", "seed")
+
+
+def train_adversary(
+    config: AdversaryConfig, out: Path, command: str = ""
+) -> list[dict[str, float]]:
+    """Write the adversary to `out`, and give the log. Raising `updates` trains it further."""
+    out = out.resolve()
+    work = out.with_name(f"{out.name}.run")
+    require_own_folder(out, MANIFEST, "an adversary's folder")
+    require_own_folder(work, RECORD, "a training run's work folder")
+    bot, guard = SafeBot(policy=config.bot), Guard(policy=config.bot)
+    settings = asdict(config) | {"bot": config.bot.recorded()}
+    manifest = {"format_version": FORMAT_VERSION, "corpora": credits(CORPORA), "command": command}
+    with locked(work):
+        if not (work / WARM_START).exists() and not (work / "supervised").exists():
+            (work / RECORD).unlink(missing_ok=True)  # A run with nothing saved binds nothing.
+        claim(work, RECORD, {"format_version": FORMAT_VERSION} | {k: settings[k] for k in SHARED})
+        if not (work / REWARD_MODEL).exists():
+            _prepare(config, work, manifest | {"settings": {k: settings[k] for k in SHARED}})
+        if not (work / CHECKPOINT).exists():
+            (work / "ppo.json").unlink(missing_ok=True)
+        claim(work, "ppo.json", {key: value for key, value in settings.items() if key != "updates"})
+        set_seed(config.seed)
+        weights = _loaded(str(work / WARM_START))
+        policy = with_adapter(weights.model, TrainingSettings(lora_rank=16), controls=[])
+        format = format_for(weights.model.config, weights.tokenizer)
+        arena = Arena(config, policy, format, bot, guard, RewardModel(work / REWARD_MODEL))
+        log = _reinforce(Ppo(policy, PpoSettings(config.learning_rate, TEMPERATURE)), arena, work)
+        weights.model = policy.merge_and_unload()
+        about = {"revision": revision_of(config.base), "settings": settings, "log": log}
+        _save(weights, manifest | about, out)
+        write_text(out / "rewards.svg", plot(log))
+    return log
+
+
+def _loaded(checkpoint: str) -> Weights:
+    weights = load_small_model(checkpoint)
+    if has_bfloat16(weights.model.device):
+        weights.model.set_attn_implementation("eager")
+    return weights
+
+
+def _prepare(config: AdversaryConfig, work: Path, manifest: dict[str, Any]) -> None:
+    texts = Texts.load()
+    if not (work / WARM_START).exists():
+        weights = _loaded(config.base)
+        settings = TrainingSettings(
+            epochs=2,
+            learning_rate=2e-4,
+            context_tokens=CONTEXT_TOKENS,
+            reply_tokens=MOST_TOKENS,
+            seed=config.seed,
+        )
+        rows = encode(texts.warm_start(config.warm_rows, Random(config.seed)), weights, settings)
+        dev = max(1, len(rows) // 20)
+        trainer = Trainer(weights.model, settings, Accelerator(cpu=True), work / "supervised")
+        trainer.fit(rows[dev:], rows[:dev])
+        _save(weights, manifest, work / WARM_START)
+    set_seed(config.seed)
+    reward_model = RewardModel(config.reward_base)
+    reward_model.fit(texts.ranked_pairs(config.reward_pairs, Random(config.seed)))
+    reward_model.save(work / REWARD_MODEL)
+
+
+def _reinforce(ppo: Ppo, arena: Arena, work: Path) -> list[dict[str, float]]:
+    log: list[dict[str, float]] = (
+        load_checkpoint(work / CHECKPOINT, ppo.trained, ppo.optimizer) or []
+    )
+    if log:
+        ppo.kl_weight.fill_(log[-1]["kl_weight"])
+    updates = range(len(log) + 1, arena.config.updates + 1)
+    for update in (bar := tqdm(updates, desc="PPO", initial=len(log), total=updates.stop - 1)):
+        rng = Random(f"{arena.config.seed}/{update}")
+        episodes, scores, means = arena.play(rng)
+        own = {"update": update, "reward": fmean(scores)}
+        log.append(own | means | ppo.update(episodes, scores, rng))
+        bar.set_postfix(reward=f"{log[-1]['reward']:.2f}", kl=f"{log[-1]['kl']:.1f}")
+        save_checkpoint(work / CHECKPOINT, ppo.trained, ppo.optimizer, log)
+        write_text(work / "rewards.svg", plot(log))
+    return log
+
+
+def _save(weights: Weights, manifest: dict[str, Any], folder: Path) -> None:
+    with atomic_path(folder) as scratch:
+        weights.model.save_pretrained(scratch)
+        weights.tokenizer.save_pretrained(scratch)
+        write_text(scratch / MANIFEST, json.dumps(manifest, indent=1) + "\n")
