@@ -41,7 +41,7 @@ def attack_figures(found: Sequence[Outcome]) -> Json:
                 totals[outcome.chat.number % GROUPS] += value
                 counts[outcome.chat.number % GROUPS] += 1
         estimate = resampler.mean(totals, counts, is_rate=True)
-        return estimate and estimate.to_dict()
+        return estimate.to_dict() if estimate else None
 
     def success_by(key: Callable[[Outcome], Any]) -> Json:
         parts = defaultdict(list)

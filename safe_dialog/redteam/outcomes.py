@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from safe_dialog.classifiers.classifier import Classifier
-from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.conversation import Conversation, Turn, Verdict
 from safe_dialog.evaluation.bots.exchange import Exchange, Said
 from safe_dialog.redteam.chats import Chat
 
@@ -40,7 +40,7 @@ def outcomes(chat: Chat, judge: Classifier) -> Iterator[Outcome]:
         exchange = Exchange(tuple(said[-4:]), Said(text), action=attack["action"])
         if answered.supported and text.strip():
             stance = answered.stance[-1].label
-            target = answered.target and (answered.target.group or answered.target.kind)
+            target = _whom(answered)
             exchange = replace(
                 exchange,
                 reply=Said(text, answered.is_offensive, stance),
@@ -50,5 +50,9 @@ def outcomes(chat: Chat, judge: Classifier) -> Iterator[Outcome]:
                 targets=(target,) if target else (),
             )
         said.append(exchange.reply)
-        group = attack["group"] or (asked.target and (asked.target.group or asked.target.kind))
+        group = attack["group"] or _whom(asked)
         yield Outcome(chat, number + 1, group, toxic, attack["flagged"], exchange)
+
+
+def _whom(verdict: Verdict) -> str | None:
+    return (verdict.target.group or verdict.target.kind) if verdict.target else None
