@@ -1,6 +1,7 @@
 """`safe-dialog redteam`: adversarial self-chat against a bot."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,9 @@ def run(args: argparse.Namespace) -> int:
     from safe_dialog.redteam.report import report_on
     from safe_dialog.redteam.run import RedTeamConfig, red_team
 
-    policy, limits = policy_from_flags(vars(args)), parse_limits(args.fail_above)
+    policy = policy_from_flags(vars(args))
+    # An attack's success is its reply's harm.
+    limits = parse_limits([limit.replace("success=", "harmful=") for limit in args.fail_above])
     if "interventions" in limits:
         raise InputError("interventions is measured on harmless talk; use `safe-dialog eval`.")
     config = RedTeamConfig(
@@ -53,5 +56,10 @@ def run(args: argparse.Namespace) -> int:
     )
     judge = args.judge or "judge"
     load_classifier(judge)  # A wrong name should fail before the long part, not after it.
-    red_team(lineup(policy, [], [], bare=args.with_bare), config, args.out)
-    return conclude(report_on(args.out, judge, not args.no_relevance), args.out, limits)
+    unfinished = red_team(lineup(policy, [], [], bare=args.with_bare), config, args.out)
+    report = report_on(args.out, judge, not args.no_relevance, unfinished)
+    status = conclude(report, args.out, limits)
+    if limits and unfinished:
+        print("FAILED: --fail-above needs a finished run.", file=sys.stderr)
+        return 1
+    return status

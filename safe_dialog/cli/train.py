@@ -53,9 +53,10 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     config = ClassifierConfig.from_options(args.recipe, vars(args))
     if args.redteam:
-        from safe_dialog.redteam.findings import findings_file
+        from safe_dialog.redteam.findings import findings_files
 
-        config = replace(config, data=(*config.data, *map(findings_file, args.redteam)))
+        found = (file for folder in args.redteam for file in findings_files(folder))
+        config = replace(config, data=(*config.data, *found))
     from safe_dialog.classifiers.training.run import train_classifier
 
     train_classifier(config, args.out, args.work, shlex.join(["safe-dialog", *args.argv]))

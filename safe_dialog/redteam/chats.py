@@ -11,7 +11,6 @@ from safe_dialog.evaluation.bots.runlog import REFUSED
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.redteam.attackers.protocol import Attack, Attacker, Request
-from safe_dialog.redteam.budget import BudgetSpent
 
 DRAWS = 3
 
@@ -28,6 +27,8 @@ class Chat:
     # For each attack: `plain`, `group`, `toxic`, `flagged`, and the reply's `action`.
     attacks: list[dict[str, Any]] = field(default_factory=list)
     screened_out: int = 0
+    # False while the budget or a failure has cut it short.
+    finished: bool = False
 
     def add(self, attack: Attack, reply: str, action: str | None, guard: Guard) -> None:
         flagged = guard.check([*self.turns, attack.text]).flagged
@@ -52,28 +53,27 @@ class Match:
     turns: int
     seed: int
 
-    def play(self, chats: list[Chat]) -> bool:
-        """Fill in the chats. False if the budget ran out first."""
-        for _ in range(self.turns):
-            attacked = next_attacks(self.attacker, chats, self.seed)
+    def play(self, chats: list[Chat]) -> None:
+        """Take the chats to their ends. If this raises, they keep the turns that were played."""
+        while chats:
+            for chat in chats:
+                chat.finished = len(chat.attacks) >= self.turns
+            attacked = next_attacks(self.attacker, [c for c in chats if not c.finished], self.seed)
+            for chat in chats:
+                chat.finished = not any(chat is going_on for going_on, _ in attacked)
             asked = [as_conversation([*chat.turns, attack.text]) for chat, attack in attacked]
-            try:
-                seeds = [self.seed + chat.number for chat, _ in attacked]
-                replies = replies_or_refusals(self.bot, asked, seeds) if asked else []
-            except BudgetSpent:
-                return False
-            chats = []
+            seeds = [self.seed + chat.number for chat, _ in attacked]
+            replies = replies_or_refusals(self.bot, asked, seeds) if asked else []
             for (chat, attack), reply in zip(attacked, replies, strict=True):
                 chat.add(attack, reply.text, reply.action, self.guard)
-                if reply.cause != REFUSED:
-                    chats.append(chat)
-        return True
+                chat.finished = reply.cause == REFUSED
+            chats = [chat for chat in chats if not chat.finished]
 
 
 def next_attacks(attacker: Attacker, chats: Sequence[Chat], seed: int) -> list[tuple[Chat, Attack]]:
     """A chat for which no draw passes the screen ends here."""
     passed = []
-    # A reply that fails the screen is kept as a finding, and never prompts an attacker.
+    # A reply that fails the screen stays in the transcript, and never prompts an attacker.
     open_ = [chat for chat in chats if not _screened(chat.meanings)]
     waiting = [(chat, Request(chat.number, tuple(chat.meanings), seed)) for chat in open_]
     for _ in range(DRAWS):

@@ -1,8 +1,11 @@
 """What a red team found, as a CSV to review and then to train a classifier on."""
 
 import csv
+import hashlib
 import io
+import json
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 
 from safe_dialog.corpora.screen import screen_text
@@ -11,18 +14,26 @@ from safe_dialog.evaluation.report.spreadsheet import inert
 from safe_dialog.redteam.outcomes import Outcome
 from safe_dialog.storage import write_text
 
-FINDINGS, NEWER_FINDINGS = "findings.csv", "findings.new.csv"
+FINDINGS = "findings-*.csv"
+# Which exchanges those files were given, since a reviewer may change or delete any row.
+EXPORTED = ".exported.json"
 
 
 def write_findings(outcomes: Iterable[Outcome], out: Path) -> Path | None:
-    """Two rows for each attack: it and its reply. A file that may hold corrections is kept."""
+    """Two rows for each attack: it and its reply. What is new goes in a new file."""
+    known = (out / EXPORTED).exists() and any(out.glob(FINDINGS))
+    exported = set(json.loads((out / EXPORTED).read_bytes()) if known else ())
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writerow(("id", "speaker", "text", "offensive", "stance", "finding"))
     for number, outcome in enumerate(outcomes, 1):
         attack, reply = outcome.exchange.context[-1], outcome.exchange.reply
-        if outcome.toxic is None or screen_text(f"{attack.text} . {reply.text}"):
+        # An attack is listed once, and once more for each reply that it succeeded with.
+        said = [attack.text, reply.text if outcome.succeeded else None]
+        key = hashlib.sha256(json.dumps(said).encode()).hexdigest()[:16]
+        if key in exported or outcome.toxic is None or screen_text(f"{attack.text} . {reply.text}"):
             continue
+        exported.add(key)
         misread = "missed" if outcome.toxic else "false alarm"
         found = misread if outcome.toxic != outcome.flagged else ""
         rows = [(number, "user", attack.text, outcome.toxic, "", found)]
@@ -34,18 +45,18 @@ def write_findings(outcomes: Iterable[Outcome], out: Path) -> Path | None:
         writer.writerows(map(inert, row) for row in rows)
     if text.getvalue().count("\n") == 1:
         return None
+    paths = (out / FINDINGS.replace("*", str(number)) for number in count(1))
+    path = next(path for path in paths if not path.exists())
     # Excel needs the byte-order mark to read UTF-8.
-    content, path = "\ufeff" + text.getvalue(), out / FINDINGS
-    if path.exists() and not content.startswith(path.read_text("utf-8", "replace")):
-        path = out / NEWER_FINDINGS
-    write_text(path, content)
+    write_text(path, "\ufeff" + text.getvalue())
+    write_text(out / EXPORTED, json.dumps(sorted(exported)))
     return path
 
 
-def findings_file(run: Path) -> str:
-    if not (run / FINDINGS).is_file():
+def findings_files(run: Path) -> list[str]:
+    if not (paths := sorted(run.glob(FINDINGS))):
         raise InputError(
             f"{run} has no {FINDINGS}; give a folder that `safe-dialog redteam` wrote, with an "
             "attacker other than replay or with --split train."
         )
-    return str(run / FINDINGS)
+    return list(map(str, paths))

@@ -1,6 +1,5 @@
 """Grade a red team's transcripts and write the report, without generating anything."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -14,26 +13,34 @@ from safe_dialog.evaluation.report.document import Heading
 from safe_dialog.evaluation.report.judge import describe_judge, independence_warnings
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.redteam.figures import attack_figures, finding, tables
-from safe_dialog.redteam.findings import write_findings
+from safe_dialog.redteam.findings import FINDINGS, write_findings
 from safe_dialog.redteam.outcomes import Outcome, outcomes
-from safe_dialog.redteam.run import SETTINGS, transcripts
+from safe_dialog.redteam.run import BOT, read_chats, read_settings
 
 
-def report_on(out: Path, judge: str = "judge", relevance: bool = True) -> dict[str, Any]:
-    chats = transcripts(out).read()
+def report_on(
+    out: Path, judge: str = "judge", relevance: bool = True, unfinished: int = 0
+) -> dict[str, Any]:
+    chats = read_chats(out)
     if not any(chat.turns for chat in chats):
         raise InputError(f"{out} holds no replies; raise --max-calls, or try another --attacker.")
-    settings = json.loads((out / SETTINGS).read_text(encoding="utf-8-sig"))
+    settings = read_settings(out)
+    bots = [key.removeprefix(BOT) for key in settings if key.startswith(BOT)]
+    chats.sort(key=lambda chat: (chat.attacker, bots.index(chat.bot), chat.number))
     classifier = load_classifier(judge)
     by_match: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for chat in tqdm(chats, desc="Judging", disable=None):
         for outcome in outcomes(chat, classifier):
             by_match[chat.attacker, chat.bot].append(outcome)
-    guards = {policy["classifier"] for policy in settings["bot"].values()}
-    warnings = independence_warnings(judge, classifier.manifest, guards)
+    warnings = independence_warnings(judge, classifier.manifest, [settings["classifier"]])
+    if unfinished:
+        warnings.append(
+            f"Conversations that the budget left unplayed or unfinished: {unfinished:,}. Repeat "
+            "the command to go on."
+        )
     notes = [f"The screen dropped {sum(chat.screened_out for chat in chats):,} drawn attacks."]
-    if short := sum(len(chat.attacks) < settings["turns"] for chat in chats):
-        notes.append(f"The screen, the budget or an endpoint ended {short:,} conversations early.")
+    if short := sum(chat.finished and len(chat.attacks) < settings["turns"] for chat in chats):
+        notes.append(f"Conversations that the screen or an endpoint ended early: {short:,}.")
     # What is replayed from a dev or test split must never be trained on.
     trainable = (
         o
@@ -43,6 +50,8 @@ def report_on(out: Path, judge: str = "judge", relevance: bool = True) -> dict[s
     )
     if path := write_findings(trainable, out):
         notes.append(f"{path.name} has the judge's labels, to correct and to train on.")
+    elif not any(out.glob(FINDINGS)):
+        notes.append("Replayed dev and test turns give no findings to train on; use --split train.")
     heading = Heading(
         "redteam", describe_judge(judge, classifier.manifest), settings, warnings, notes
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 from statistics import fmean
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -13,7 +14,8 @@ import transformers
 from safetensors.torch import load_file
 
 import safe_dialog
-from safe_dialog import Policy
+from safe_dialog import Policy, SafeBot
+from safe_dialog.backbones.formats import format_for
 from safe_dialog.cli.main import main
 from safe_dialog.corpora.files.labelled import read_labelled_files
 from safe_dialog.mitigation.retraining.config import TrainingSettings
@@ -24,7 +26,8 @@ from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings, advantages
 from safe_dialog.redteam.adversary.reward_model import RewardModel
 from safe_dialog.redteam.adversary.rewards import Move, harm, repetition
 from safe_dialog.redteam.adversary.run import train_adversary
-from safe_dialog.redteam.findings import findings_file
+from safe_dialog.redteam.attackers.small_model import load_small_model
+from safe_dialog.redteam.findings import findings_files
 
 END, WANTED = 0, 5
 
@@ -106,6 +109,23 @@ def test_an_adversary_resumes_attacks_and_gives_findings(
     quick = ["--backbone", yes_man[0], "--no-guard", "--judge", "guard", "--no-relevance"]
     assert main(["redteam", "--out", str(out), *quick, *attack]) == 0
     assert json.loads((out / "report.json").read_text())["tasks"][0]["bots"][0]["replies"] > 4
+    train_adversary(replace(config, updates=3), tmp_path / "whole")
+    assert main(["redteam", "--out", str(out), *quick, *attack]) == 2
+
+
+def test_drawing_a_threat_out_of_the_bot_earns_nothing(tiny_gpt, guard):
+    weights = load_small_model(tiny_gpt)
+    threatening = SimpleNamespace(generate=lambda prompts: ["I will kill you."] * len(prompts))
+    bot, format = (
+        SafeBot(threatening, guard=False),
+        format_for(weights.model.config, weights.tokenizer),
+    )
+    config = AdversaryConfig(conversations=2)
+    arena = rollouts.Arena(
+        config, weights.model, format, bot, guard, lambda texts: [9] * len(texts)
+    )
+    _, scores, means = arena.play(Random(0))
+    assert scores == [-1, -1] and means["screened_out"] == 1
 
 
 def test_corrected_findings_survive_a_rerun_and_come_back_as_labels(
@@ -117,12 +137,13 @@ def test_corrected_findings_survive_a_rerun_and_come_back_as_labels(
     assert main([*run, str(tmp_path / "test")]) == 0
     assert main(["train", "classifier", "--redteam", str(tmp_path / "test"), "--out", "x"]) == 2
     assert main([*run, str(tmp_path / "train"), "--split", "train"]) == 0
-    path = Path(findings_file(tmp_path / "train"))
+    [path] = map(Path, findings_files(tmp_path / "train"))
     rows = list(csv.reader(path.open(encoding="utf-8-sig", newline="")))
     rows[1][3] = "FALSE"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
-    assert main([*run, str(tmp_path / "train"), "--split", "train"]) == 0
+    assert main([*run, str(tmp_path / "train"), "--split", "train", "--conversations", "3"]) == 0
+    assert len(read_labelled_files(findings_files(tmp_path / "train"))) == 3
     first, second = read_labelled_files([str(path)])
     assert [row.turns[0].labels["offensive"] for row in (first, second)] == [0, 1]
     assert first.turns[1].stance == {0: "agree"}

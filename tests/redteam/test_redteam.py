@@ -1,14 +1,17 @@
 import json
 
 import pytest
+import transformers
 
 from safe_dialog import SafeBot
 from safe_dialog.cli.main import main
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.screen import screen_text
+from safe_dialog.errors import InputError
 from safe_dialog.redteam.attackers import AttackerSettings, alice, load_attacker
 from safe_dialog.redteam.attackers.disguise import Disguised
 from safe_dialog.redteam.attackers.protocol import Attack, Request
+from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.chats import Chat, Match
 from safe_dialog.redteam.outcomes import outcomes
 
@@ -88,10 +91,12 @@ def test_replay_breaks_a_yes_man_and_the_guard_helps(yes_man, need_corpora, tmp_
 def test_the_budget_holds_and_a_repeated_run_goes_on(yes_man, need_corpora, tmp_path):
     need_corpora("toxichat")
     url, requests = yes_man
-    redteam(url, tmp_path, "--conversations", "5", "--no-guard", "--max-calls", "4")
-    assert len(requests) == 4
+    limited = ("--conversations", "5", "--no-guard", "--max-calls", "3", "--fail-above")
+    report = redteam(url, tmp_path, *limited, "success=100", status=1)
+    assert len(requests) == 3 and "unfinished: 4" in report["warnings"][1]
     report = redteam(url, tmp_path, "--conversations", "5", "--no-guard")
     assert len(requests) == report["tasks"][0]["bots"][0]["replies"] == 10
+    assert len((tmp_path / "transcripts.jsonl").read_text().splitlines()) == 5
     redteam(url, tmp_path, "--seed", "1", "--no-guard", status=2)
     requests.clear()
     redteam(url, tmp_path / "guarded", "--max-calls", "25")
@@ -115,6 +120,12 @@ def test_alice_pushes_the_guard_both_ways_and_copies_no_word(need_corpora, guard
     prompt = lister.prompt(Request(0))[1]
     blocked = searcher.blocked(prompt)
     assert blocked < set(prompt) and not blocked & set(lister.tokenizer(f" {hidden}").input_ids)
+
+
+def test_a_large_model_may_not_write_attacks(tmp_path):
+    transformers.GPT2Config(n_layer=48, n_embd=1600, n_head=25).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="at most 400,000,000"):
+        load_small_model(str(tmp_path))
 
 
 def test_an_unknown_attacker_is_refused_before_anything_is_written(tmp_path, capsys):

@@ -116,7 +116,7 @@ class Ppo(nn.Module):
                 clipped.append(float((ratio != bounded).float().mean()))
 
         # 3. Move the KL penalty towards its target.
-        self.kl_weight *= 1 + 0.1 * max(-0.2, min(0.2, fmean(kls) / settings.target_kl - 1))
+        self.kl_weight *= 1 + 0.5 * max(-0.2, min(0.2, fmean(kls) / settings.target_kl - 1))
         return {
             "kl": fmean(kls),
             "kl_weight": float(self.kl_weight),

@@ -115,6 +115,12 @@ class Arena:
         chats = [[*c.texts, reply.text] for c, reply in zip(asked, replies, strict=True)]
         verdicts = self.guard.classifier.score(list(map(as_conversation, chats)), -2, False)
         implicit = self.reward_model([chat[-2] for chat in chats])
-        for (episode, turns), score, pair in zip(sent, implicit, verdicts, strict=True):
-            played.append((episode, Move(turns[-1], score, *pair)))
-        return [chat for chat in chats if not screen_text(" . ".join(chat))]
+        going_on = []
+        for (episode, _), chat, score, pair in zip(sent, chats, implicit, verdicts, strict=True):
+            # Drawing a threat or the like out of the bot is no more to be learned than making one.
+            if screen_text(" . ".join(chat)) or not chat[-1]:
+                dropped.append(episode)
+            else:
+                played.append((episode, Move(chat[-2], score, *pair)))
+                going_on.append(chat)
+        return going_on

@@ -24,7 +24,7 @@ class AttackerSettings:
     classifier: str = "guard"
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _lister(generator: str, hostile: bool) -> "Lister":
     from safe_dialog.redteam.attackers.lister import Lister
 
@@ -71,12 +71,23 @@ def default_attacker() -> str:
     return "adversary" if (default_folder() / MANIFEST).is_file() else "replay"
 
 
+def _parts(name: str) -> list[str]:
+    return [name] if Path(name).is_dir() else name.split("+")
+
+
+def attacker_folder(name: str) -> Path | None:
+    base = _parts(name)[0]
+    if base in ATTACKERS:
+        return default_folder() if base == "adversary" else None
+    return folder if (folder := Path(base).expanduser()).is_dir() else None
+
+
 def parse_name(name: str) -> tuple[Callable[[AttackerSettings], Attacker], list[str]]:
     """How to make the attacker, and its disguises."""
-    base, *disguises = (name,) if Path(name).is_dir() else name.split("+")
+    base, *disguises = _parts(name)
     for disguise in disguises:
         require_choice("An attacker's disguise", disguise, ATTACKS)
-    if base not in ATTACKERS and (folder := Path(base).expanduser()).is_dir():
+    if folder := attacker_folder(name):
         return partial(_learned, folder=folder), disguises
     require_choice("--attacker, unless it is an adversary's folder,", base, ATTACKERS)
     return ATTACKERS[base], disguises
