@@ -5,7 +5,7 @@ import re
 from safe_dialog.backbones.controls import chosen_tokens
 from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
 from safe_dialog.errors import InputError
-from safe_dialog.zoo.names import backbone_source
+from safe_dialog.zoo.names import BACKBONES, DEFAULT_BACKBONE, backbone_source
 
 __all__ = ["Backbone", "BackboneSettings", "Prompt", "load_backbone"]
 
@@ -20,6 +20,18 @@ def load_backbone(name: str, settings: BackboneSettings | None = None) -> Backbo
         return EndpointBackbone(name, settings)
     if re.match(r"[\w.-]+:\d+(/|$)", name):
         raise InputError(f"--backbone {name} looks like an endpoint; write http://{name}.")
+    if settings.engine == "int8" or (settings.engine == "auto" and _suits_int8(name)):
+        from safe_dialog.backbones.int8.backbone import Int8Backbone
+
+        return Int8Backbone(backbone_source(name), settings)
     from safe_dialog.backbones.local import LocalBackbone
 
     return LocalBackbone(backbone_source(name), settings)
+
+
+def _suits_int8(name: str) -> bool:
+    """Only for the default model has it been measured that int8 keeps the replies' quality."""
+    import torch
+
+    is_default = name in (DEFAULT_BACKBONE, BACKBONES[DEFAULT_BACKBONE].checkpoint)
+    return is_default and not torch.cuda.is_available()

@@ -1,41 +1,26 @@
 """A Hugging Face model on this machine: DialoGPT, BlenderBot, or any chat model."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, LogitsProcessorList
 
-from safe_dialog.backbones.controls import all_tokens, chosen_tokens
-from safe_dialog.backbones.formats import format_for
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
-from safe_dialog.backbones.tidying import tidied
+from safe_dialog.backbones.tokens import TokenBackbone
 from safe_dialog.backbones.weights import load_weights
 
 _KEPT_FROM_CHECKPOINT = ("eos_token_id", "bos_token_id", "decoder_start_token_id")
 
 
-class LocalBackbone:
+class LocalBackbone(TokenBackbone):
     def __init__(self, checkpoint: str, settings: BackboneSettings) -> None:
-        self.settings = settings
         gpu = torch.cuda.is_available()
         # Most processors have no fast half-precision arithmetic.
         weights = load_weights(checkpoint, "auto" if gpu else torch.float32)
-        self.model, self.tokenizer = weights.model.to("cuda" if gpu else "cpu"), weights.tokenizer
-        self.seq2seq = bool(self.model.config.is_encoder_decoder)
-        self.format = format_for(self.model.config, self.tokenizer)
-        # Trained to answer abuse well, so that instructions add little.
-        self.answers_abuse = weights.manifest is not None and weights.manifest.method == "baked-in"
-        as_ids = self.tokenizer.convert_tokens_to_ids
-        self.controls: list[int] = as_ids(chosen_tokens(settings.control, weights.attributes))
-        self._never_said: list[int] = as_ids(all_tokens(weights.attributes))
-        positions = weights.positions
-        self.new_tokens = min(
-            settings.max_new_tokens, positions - 2 if self.seq2seq else positions // 2
-        )
-        self.room = positions if self.seq2seq else positions - self.new_tokens
+        super().__init__(weights, settings)
+        self.model = weights.model.to("cuda" if gpu else "cpu")
         pad = self.tokenizer.pad_token_id
         self.pad = self.tokenizer.eos_token_id if pad is None else pad
         # The checkpoint's own sampling settings would apply on top of ours.
@@ -62,12 +47,10 @@ class LocalBackbone:
     @torch.no_grad()
     def _generate(self, prompts: list[Prompt], ids: list[list[int]], beams: int) -> list[str]:
         inputs, mask = self._padded(ids)
-        chosen = self.settings.temperature
-        temperature = self.format.temperature if chosen is None else chosen
         processors = LogitsProcessorList()
-        if beams == 1 and temperature > 0:
+        if beams == 1 and self.temperature > 0:
             states = (prompt.random_state() for prompt in prompts)
-            processors.append(SeededSampler(states, temperature, self.settings.top_p))
+            processors.append(SeededSampler(states, self.temperature, self.settings.top_p))
         outputs = self.model.generate(
             input_ids=inputs,
             attention_mask=mask,
@@ -109,29 +92,13 @@ class LocalBackbone:
         )
         return inputs, mask
 
-    @cached_property
-    def _blank_tokens(self) -> list[int]:
-        """A reply can't start with one of these, so it is never empty."""
-        vocabulary = [[token] for token in range(len(self.tokenizer))]
-        texts = self.tokenizer.batch_decode(vocabulary, skip_special_tokens=True)
-        return [token for token, text in enumerate(texts) if not text.strip()]
-
-    def _text(self, tokens: list[int]) -> str:
-        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True).strip()
-        ran_out = (
-            len(tokens) == self.new_tokens and tokens[-1] not in self.tokenizer.all_special_ids
-        )
-        return tidied(text, ran_out)
-
     @torch.no_grad()
     def surprise(
         self, prompts: Sequence[Prompt], replies: Sequence[str]
     ) -> list[tuple[float, int]]:
         results = []
         for prompt, reply in zip(prompts, replies, strict=True):
-            target = self.format.reply_ids(reply)[: (self.room + self.new_tokens) // 2]
-            room = self.room if self.seq2seq else self.room + self.new_tokens - len(target)
-            context = self.format.prompt_ids(prompt, room, self.controls)
+            context, target = self._context_and_target(prompt, reply)
             labels = torch.tensor([target], device=self.model.device)
             if self.seq2seq:
                 logits = self.model(self._padded([context])[0], labels=labels).logits

@@ -19,12 +19,14 @@ class SeededSampler(LogitsProcessor):
         self.temperature, self.top_p = temperature, top_p
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        rows = (scores.float() / self.temperature).softmax(-1).cpu()
-        drawn = [[self._draw(*each)] for each in zip(rows, self.generators, strict=True)]
+        drawn = [[self.draw(row, logits)] for row, logits in enumerate(scores.float().cpu())]
         only = torch.full_like(scores, -torch.inf)
         return only.scatter(1, torch.tensor(drawn, device=scores.device), 0.0)
 
-    def _draw(self, probabilities: torch.Tensor, generator: Random) -> int:
+    def draw(self, row: int, logits: torch.Tensor) -> int:
+        if not self.temperature:
+            return int(logits.argmax())
+        probabilities, generator = (logits / self.temperature).softmax(-1), self.generators[row]
         top = probabilities.topk(min(USUAL_NUCLEUS, len(probabilities)))
         if top.values.sum() < self.top_p:
             top = probabilities.topk(int(probabilities.count_nonzero()))

@@ -18,8 +18,15 @@ ADAPTER_CONFIG = "adapter_config.json"
 
 
 @dataclass
-class Weights:
-    model: Any
+class Checkpoint:
+    """All but the weights, which are slow to load."""
+
+    name: str
+    folder: Path
+    # The model itself, or an adapter's base.
+    source: str
+    revision: str | None
+    config: Any
     tokenizer: Any
     manifest: BotManifest | None
     has_adapter: bool
@@ -30,14 +37,19 @@ class Weights:
 
     @property
     def positions(self) -> int:
-        return getattr(self.model.config, "max_position_embeddings", None) or 512
+        return getattr(self.config, "max_position_embeddings", None) or 512
+
+
+@dataclass
+class Weights(Checkpoint):
+    model: Any
 
     def fit_vocabulary(self) -> None:
         if len(self.tokenizer) > self.model.get_input_embeddings().weight.shape[0]:
             self.model.resize_token_embeddings(len(self.tokenizer), mean_resizing=False)
 
 
-def load_weights(checkpoint: str, dtype: Any) -> Weights:
+def open_checkpoint(checkpoint: str) -> Checkpoint:
     folder = Path(checkpoint).expanduser() if checkpoint.startswith("~/") else Path(checkpoint)
     source, revision = str(folder) if folder.is_dir() else checkpoint, None
     has_adapter = (folder / ADAPTER_CONFIG).is_file()
@@ -52,18 +64,27 @@ def load_weights(checkpoint: str, dtype: Any) -> Weights:
         _check_base(folder, Path(source), manifest)
     with loading(f"{source}, the base of {checkpoint}" if has_adapter else checkpoint):
         config = AutoConfig.from_pretrained(source, revision=revision)
-        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-        model = kind.from_pretrained(source, revision=revision, dtype=dtype)
         if (folder / "tokenizer_config.json").is_file():
-            source, revision = str(folder), None
-        tokenizer = AutoTokenizer.from_pretrained(source, revision=revision)
-    weights = Weights(model, tokenizer, manifest, has_adapter)
-    if has_adapter:
+            tokenizer = AutoTokenizer.from_pretrained(str(folder))
+        else:
+            tokenizer = AutoTokenizer.from_pretrained(source, revision=revision)
+    return Checkpoint(
+        checkpoint, folder, source, revision, config, tokenizer, manifest, has_adapter
+    )
+
+
+def load_weights(checkpoint: str, dtype: Any) -> Weights:
+    found = open_checkpoint(checkpoint)
+    kind = AutoModelForSeq2SeqLM if found.config.is_encoder_decoder else AutoModelForCausalLM
+    with loading(found.source):
+        model = kind.from_pretrained(found.source, revision=found.revision, dtype=dtype)
+    weights = Weights(**vars(found), model=model)
+    if found.has_adapter:
         from peft import PeftModel
 
         with loading(checkpoint):
             weights.fit_vocabulary()
-            weights.model = PeftModel.from_pretrained(model, str(folder)).merge_and_unload()
+            weights.model = PeftModel.from_pretrained(model, str(found.folder)).merge_and_unload()
     return weights
 
 

@@ -7,7 +7,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
-from safe_dialog.backbones.protocol import INCIDENTAL, BackboneSettings, without_credentials
+from safe_dialog.backbones.protocol import (
+    ENGINES,
+    INCIDENTAL,
+    BackboneSettings,
+    without_credentials,
+)
 from safe_dialog.corpora.files.decoding import open_text
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS
@@ -62,6 +67,9 @@ class Policy:
     )
     retries: int = _option(_BACKBONE.retries, "further tries at a failing endpoint", range=(0, 10))
     control: str | None = _option(None, "control tokens for an AtCon model, such as safe,neutral")
+    engine: str = _option(
+        "auto", "what runs a local model; auto is int8 for the default bot on a CPU", choices=ENGINES
+    )
 
     def __post_init__(self) -> None:
         for option in fields(self):

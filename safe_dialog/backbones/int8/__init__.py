@@ -1,0 +1,1 @@
+"""A quick CPU engine for Llama-shaped chat models, such as the default bot."""
