@@ -43,7 +43,7 @@ def register(commands: Any) -> None:
     add("--learning-rate", type=float)
     add("--lora-layers", type=int, metavar="N", help="train only an adapter on the top N layers")
     add("--counterfactuals", action="store_true", default=None, help="add model-written replies")
-    add("--init", metavar="DIR", help="go on from the work folder of a finished run")
+    add("--init", metavar="MODEL", help="go on from a classifier, or a finished run's work folder")
     add("--seed", type=int)
     parser.set_defaults(run=run)
     retrain.register(kinds)

@@ -17,11 +17,13 @@ from safe_dialog.classifiers.training.config import ClassifierConfig
 from safe_dialog.classifiers.training.mixture import PHRASES, Mixture
 from safe_dialog.classifiers.training.networks import build_network, load_trained, save_trained
 from safe_dialog.classifiers.training.networks.base import Network
+from safe_dialog.classifiers.training.recovery import load_exported
 from safe_dialog.classifiers.training.trainer import Trainer
 from safe_dialog.corpora.catalog import catalog
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.storage import atomic_path, claim, require_own_folder
-from safe_dialog.zoo.manifest import LEXICON, MANIFEST, TOKENIZER, WEIGHTS, Manifest
+from safe_dialog.zoo.manifest import ENCODER, LEXICON, MANIFEST, TOKENIZER, WEIGHTS, Manifest
+from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
 from safe_dialog.zoo.pretrained import loading
 
 RUN_FORMAT_VERSION = 1
@@ -100,19 +102,30 @@ def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
         )
     first = [*CONTEXT_HEADS, "provoking"]
     heads = first + sorted({key for turn in turns for key in turn.labels} - {*first, *COMPOSED})
+    if config.init and (_init_folder(config.init) / MANIFEST).is_file():
+        # A short stage may draw no row with some rare label.
+        known = Manifest.load(_init_folder(config.init)).heads
+        heads = known if set(heads) <= set(known) else heads
     windows = WindowTokenizer(tokenizer.backend_tokenizer)
     return BatchBuilder(config, heads, Normaliser(lexicon), windows)
+
+
+def _init_folder(init: str) -> Path:
+    return classifier_folder(init) if init in CLASSIFIERS else Path(init).expanduser()
 
 
 def _start_from(init: str | None, network: Network) -> None:
     if init is None:
         return
     try:
-        load_trained(network, Path(init) / WEIGHTS)
+        if (_init_folder(init) / ENCODER).is_file():
+            load_exported(network, _init_folder(init))
+        else:
+            load_trained(network, _init_folder(init) / WEIGHTS)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
-            f"Can't start from {init} ({first_line(error)}); --init takes the work folder of a "
-            "finished run with the same base and the same kinds of label."
+            f"Can't start from {init} ({first_line(error)}); --init takes a classifier, or a "
+            "finished run's work folder, with the same base and the same kinds of label."
         ) from error
 
 
