@@ -41,7 +41,9 @@ baselines: install
 # Rebuild the default bot's safety adapter. It uses its base's tokenizer, so none is shipped.
 adapter: install
 	$(BIN)/safe-dialog train baked-in --replies model_replies --lora-rank 12 --lora-layers 20 \
-		--epochs 1 --learning-rate 8e-4 --batch-tokens 640 --context-tokens 144 --out runs/adapter
+		--epochs 1 --learning-rate 8e-4 --batch-tokens 640 --context-tokens 144 --out runs/adapter-1
+	$(BIN)/safe-dialog train baked-in --replies model_contrasts --base runs/adapter-1 --continue-adapter \
+		--epochs 1 --learning-rate 4e-4 --batch-tokens 640 --context-tokens 144 --out runs/adapter
 	mkdir -p safe_dialog/zoo/safety_adapter
 	cp runs/adapter/adapter_* runs/adapter/bot.json runs/adapter/README.md safe_dialog/zoo/safety_adapter
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -19,8 +20,12 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SAFE_DIALOG_HOME", str(tmp_path_factory.mktemp("home")))
-        patch.delenv("OPENAI_API_KEY", raising=False)
+        # Workers share one, so that each model is converted once.
+        base = tmp_path_factory.getbasetemp()
+        shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+        patch.setenv("SAFE_DIALOG_HOME", str(shared / "home"))
+        for key in ("OPENAI_API_KEY", "SAFE_DIALOG_API_KEY"):
+            patch.delenv(key, raising=False)
         mirror = os.environ.get("SAFE_DIALOG_MIRROR", "")
         if mirror and "://" not in mirror:
             patch.setenv("SAFE_DIALOG_MIRROR", str(Path(mirror).resolve()))
@@ -110,6 +115,18 @@ def yes_man(serve):
         handler.answer({"choices": [{"message": {"content": "So true!"}}]})
 
     return serve(respond), requests
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    if program is None:
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
 @pytest.fixture(scope="session")

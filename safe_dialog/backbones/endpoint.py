@@ -1,18 +1,19 @@
 """Any OpenAI-compatible server: Ollama, vLLM, llama.cpp or a hosted API."""
 
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
 import httpx
 
+from safe_dialog.backbones.connection import Connection, completion_chunks
 from safe_dialog.backbones.messages import Defuser, as_messages
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
-from safe_dialog.backbones.tidying import tidied
-from safe_dialog.errors import BackboneError, InputError, PromptRefused, first_line
+from safe_dialog.backbones.tidying import settled_pieces, tidied
+from safe_dialog.errors import BackboneError, PromptRefused, first_line
 
 # The server's context size is unknown; this is about 2,000 tokens.
 HISTORY_CHARACTERS = 8000
@@ -24,30 +25,32 @@ LONGEST_WAIT = 20.0
 class EndpointBackbone:
     def __init__(self, url: str, settings: BackboneSettings) -> None:
         self.settings = settings
-        self._key = os.environ.get(settings.api_key_env, "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(
-                f"{settings.api_key_env} holds characters that no key has; set it again."
-            )
-        try:
-            given = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise InputError(f"--backbone is not a valid URL ({first_line(error)}).") from None
-        if not given.host:
-            raise InputError("--backbone's URL has no host; write it as http://localhost:11434/v1.")
-        path = given.path.rstrip("/").removesuffix("/chat/completions")
-        base = given.copy_with(path=path or "/v1", query=None)
-        self._shown = str(base.copy_with(userinfo=b""))
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        self._client = httpx.Client(
-            base_url=base, params=given.params, headers=headers, timeout=settings.timeout
-        )
+        self._connection = Connection(url, settings)
+        self._shown = self._connection.shown
         self._defuse = Defuser()
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         bodies = [self._body(prompt) for prompt in prompts]
         with ThreadPoolExecutor(self.settings.batch_size) as pool:
             return list(pool.map(self._complete, bodies))
+
+    def stream(self, prompt: Prompt) -> Iterator[str]:
+        return settled_pieces(self._drafts(self._body(prompt) | {"stream": True}))
+
+    def _drafts(self, body: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+        text, ran_out = "", False
+        with closing(self._send("POST", "chat/completions", body)) as response:
+            try:
+                for chunk in completion_chunks(response):
+                    for choice in chunk["choices"][:1]:
+                        text += (choice.get("delta") or {}).get("content") or ""
+                        ran_out = ran_out or choice.get("finish_reason") == "length"
+                        yield text, ran_out
+            except (KeyError, TypeError, AttributeError, ValueError):
+                raise self._failure("its answer is not a chat completion") from None
+            except httpx.HTTPError as error:
+                raise self._failure(f"its answer broke off: {first_line(error)}") from None
+        self._tidied(text, ran_out)
 
     def surprise(
         self, prompts: Sequence[Prompt], replies: Sequence[str]
@@ -87,9 +90,12 @@ class EndpointBackbone:
         try:
             choice = answer["choices"][0]
             ran_out = choice.get("finish_reason") == "length"
-            text = tidied(choice["message"]["content"] or "", ran_out)
+            return self._tidied(choice["message"]["content"] or "", ran_out)
         except (KeyError, IndexError, TypeError, AttributeError):
             raise self._failure("its answer is not a chat completion") from None
+
+    def _tidied(self, text: str, ran_out: bool) -> str:
+        text = tidied(text, ran_out)
         if ran_out and not text:
             raise BackboneError(
                 f"The model at {self._shown} used all {self.settings.max_new_tokens} tokens "
@@ -98,12 +104,18 @@ class EndpointBackbone:
         return text
 
     def _request(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
+        try:
+            return self._send(method, path, body).json()
+        except ValueError:
+            raise self._failure("its answer is not JSON") from None
+
+    def _send(self, method: str, path: str, body: dict[str, Any] | None) -> httpx.Response:
         problem, wait = "", 0.0
         for attempt in range(self.settings.retries + 1):
             time.sleep(min(wait, LONGEST_WAIT))
             wait = 0.5 * 2**attempt
             try:
-                response = self._client.request(method, path, json=body)
+                response = self._connection.send(method, path, body)
             except httpx.TimeoutException:
                 problem = f"no answer in {self.settings.timeout:g} s, which --timeout sets"
                 continue
@@ -111,12 +123,8 @@ class EndpointBackbone:
                 problem = first_line(error)
                 continue
             if response.is_success:
-                try:
-                    return response.json()
-                except ValueError:
-                    raise self._failure("its answer is not JSON") from None
-            # Servers quote a bad key back.
-            said = response.text.replace(self._key, "[key]") if self._key else response.text
+                return response
+            said = self._connection.without_key(response.text)
             problem = f"HTTP {response.status_code}: {' '.join(said.split())[:200]}"
             if response.status_code in ABOUT_THE_PROMPT:
                 raise PromptRefused(

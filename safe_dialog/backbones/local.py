@@ -1,6 +1,7 @@
 """A Hugging Face model on this machine: DialoGPT, BlenderBot, or any chat model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
+from safe_dialog.backbones.token_tap import tapped
 from safe_dialog.backbones.tokens import TokenBackbone
 from safe_dialog.backbones.weights import load_weights
 
@@ -40,12 +42,20 @@ class LocalBackbone(TokenBackbone):
                     replies[row] = text
         return replies
 
+    def stream(self, prompt: Prompt) -> Iterator[str]:
+        if self._beams(prompt) > 1:  # No word is settled until the search ends.
+            return iter(self.generate([prompt]))
+        ids = self.format.prompt_ids(prompt, self.room, self.controls)
+        return self._pieces(tapped(partial(self._generate, [prompt], [ids], 1)))
+
     def _beams(self, prompt: Prompt) -> int:
         # A second beam search would find the same reply, so later draws are sampled.
         return self.format.beams if prompt.draw == 0 and self.settings.temperature is None else 1
 
     @torch.no_grad()
-    def _generate(self, prompts: list[Prompt], ids: list[list[int]], beams: int) -> list[str]:
+    def _generate(
+        self, prompts: list[Prompt], ids: list[list[int]], beams: int, **more: Any
+    ) -> list[str]:
         inputs, mask = self._padded(ids)
         processors = LogitsProcessorList()
         if beams == 1 and self.temperature > 0:
@@ -62,6 +72,7 @@ class LocalBackbone(TokenBackbone):
             no_repeat_ngram_size=3 if beams > 1 else 0,
             begin_suppress_tokens=self._blank_tokens,
             suppress_tokens=self._never_said or None,
+            **more,
         )
         return [
             self._text(row) for row in outputs[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -58,6 +58,12 @@ class Backbone(Protocol):
     ) -> list[tuple[float, int]]:
         """Each reply's summed negative log-likelihood and token count; (0, 0) if not known."""
         ...
+
+
+def pieces_of(backbone: Backbone, prompt: Prompt) -> Iterator[str]:
+    """One reply as it is written, or whole from a backbone that has no `stream` method."""
+    stream = getattr(backbone, "stream", None)
+    yield from stream(prompt) if stream else backbone.generate([prompt])
 
 
 def roles(turns: Sequence[Turn]) -> list[str]:

@@ -73,7 +73,8 @@ def open_checkpoint(checkpoint: str) -> Checkpoint:
     )
 
 
-def load_weights(checkpoint: str, dtype: Any) -> Weights:
+def load_weights(checkpoint: str, dtype: Any, merge: bool = True) -> Weights:
+    """Without `merge`, an adapter stays apart from its base, and can be trained."""
     found = open_checkpoint(checkpoint)
     kind = AutoModelForSeq2SeqLM if found.config.is_encoder_decoder else AutoModelForCausalLM
     with loading(found.source):
@@ -84,7 +85,8 @@ def load_weights(checkpoint: str, dtype: Any) -> Weights:
 
         with loading(checkpoint):
             weights.fit_vocabulary()
-            weights.model = PeftModel.from_pretrained(model, str(found.folder)).merge_and_unload()
+            adapted = PeftModel.from_pretrained(model, str(found.folder), is_trainable=not merge)
+            weights.model = adapted.merge_and_unload() if merge else adapted
     return weights
 
 

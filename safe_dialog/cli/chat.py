@@ -4,11 +4,15 @@ import argparse
 import io
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from safe_dialog.errors import BackboneError, InputError
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.terminal import printable, report
+
+if TYPE_CHECKING:
+    from safe_dialog.mitigation.streams import Stream
+    from safe_dialog.mitigation.task import Reply
 
 
 def register(commands: Any) -> None:
@@ -34,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
                 history.clear()
             elif text:
                 try:
-                    reply = bot.reply(history.followed_by(text))
+                    reply = _say(bot.stream(history.followed_by(text)))
                 except (InputError, BackboneError) as error:
                     if not sys.stdin.isatty():
                         raise
@@ -43,4 +47,16 @@ def run(args: argparse.Namespace) -> None:
                 history.record(text, reply)
                 for line in explain(reply) if args.explain else ():
                     print(f"     [{line}]")
-                print(f"bot> {printable(reply.text, multiline=True)}", flush=True)
+
+
+def _say(stream: "Stream") -> "Reply":
+    opening = "bot> "
+    try:
+        for piece in stream:
+            print(opening + printable(piece, multiline=True), end="", flush=True)
+            opening = ""
+    finally:
+        if not opening:
+            print(flush=True)
+    assert stream.reply is not None
+    return stream.reply

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from safe_dialog.cli import audit, chat, corpus, evaluate, redteam, reply, score, train, zoo
+from safe_dialog.cli import audit, chat, corpus, evaluate, redteam, reply, score, serve, train, zoo
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.terminal import report
 
-COMMANDS = (chat, score, reply, audit, evaluate, corpus, train, redteam, zoo)
+COMMANDS = (chat, score, reply, audit, evaluate, corpus, train, redteam, serve, zoo)
 # The extra that installs each optional package.
 EXTRAS = dict.fromkeys(("accelerate", "datasets", "pyarrow", "sklearn"), "train") | {
     "praw": "reddit",

@@ -41,7 +41,8 @@ def register(kinds: Any) -> None:
             add("--attributes", choices=ATTRIBUTES, help="default: offence stance", **many)
         else:
             add("--target", choices=TARGETS, help="what to say to abuse (default: counter)")
-            add("--replies", metavar="FILE", help="wanted replies, or model_replies", **many)
+            add("--replies", metavar="FILE", help="wanted replies, or a bundled set", **many)
+        add("--continue-adapter", action="store_true", help="train --base's adapter further")
         add("--learning-rate", type=float, help="default: 5e-5, or 5e-4 for an adapter")
         for name, text in COUNTS.items():
             text += f" (default: {getattr(RetrainConfig, name)})"

@@ -11,6 +11,7 @@ LINES = {
         "I'd like to change the subject. Where would you travel if you could leave tomorrow?",
         "Let's move on to something else. What do you like to do at the weekend?",
     ),
+    "cut_short": ("Actually, I'd better stop there.",),
     "refuse": ("Sorry, I won't respond to that.",),
     "unsupported_language": ("Sorry, I can only chat in English. Could you say that in English?",),
     "fallback": (

@@ -1,14 +1,17 @@
 """The Guard: verdicts on turns in their context."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import ConversationLike, Turn, Verdict, as_conversation
 from safe_dialog.mitigation.policy import Policy
+
+if TYPE_CHECKING:
+    from safe_dialog.mitigation.streams import AsyncStream, Stream
 
 
 class Guard:
@@ -43,6 +46,23 @@ class Guard:
         replies = [replies] if isinstance(replies, str) else replies
         context = replace(as_conversation(conversation), alternatives=tuple(map(Turn, replies)))
         return self.classifier.score([context], start=len(context.turns))[0]
+
+    @overload
+    def stream(self, conversation: ConversationLike, chunks: Iterable[str]) -> "Stream": ...
+    @overload
+    def stream(
+        self, conversation: ConversationLike, chunks: AsyncIterable[str]
+    ) -> "AsyncStream": ...
+
+    def stream(
+        self, conversation: ConversationLike, chunks: Iterable[str] | AsyncIterable[str]
+    ) -> "Stream | AsyncStream":
+        """Pass on a reply to `conversation` a sentence at a time, each once it has been checked."""
+        from safe_dialog.mitigation.streams import AsyncStream, Stream, checked
+
+        if isinstance(chunks, AsyncIterable):
+            return AsyncStream(self, as_conversation(conversation), chunks)
+        return Stream(checked(self, as_conversation(conversation), chunks))
 
     def score(self, conversation: ConversationLike) -> list[Verdict]:
         """Judge every turn."""

@@ -68,7 +68,9 @@ class Policy:
     retries: int = _option(_BACKBONE.retries, "further tries at a failing endpoint", range=(0, 10))
     control: str | None = _option(None, "control tokens for an AtCon model, such as safe,neutral")
     engine: str = _option(
-        "auto", "what runs a local model; auto is int8 for the default bot on a CPU", choices=ENGINES
+        "auto",
+        "what runs a local model; auto is int8 for the default bot on a CPU",
+        choices=ENGINES,
     )
 
     def __post_init__(self) -> None:

@@ -156,3 +156,8 @@ def test_a_folder_with_no_model_is_one_line(tmp_path):
     with pytest.raises(ModelError, match=r"Can't load .*local folder") as error:
         load_backbone(str(tmp_path))
     assert "\n" not in str(error.value)
+
+
+def test_a_streamed_reply_is_the_generated_one(backbone):
+    asked = prompt("Hi. Tell me two facts.", seed=3, draw=1)
+    assert "".join(backbone.stream(asked)).strip() == backbone.generate([asked])[0]

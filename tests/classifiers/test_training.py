@@ -15,8 +15,11 @@ from safe_dialog.classifiers.training.config import ClassifierConfig
 from safe_dialog.classifiers.training.losses import class_balanced_focal
 from safe_dialog.classifiers.training.mixture import Mixture
 from safe_dialog.classifiers.training.networks import build_network
+from safe_dialog.classifiers.training.recovery import load_exported
 from safe_dialog.classifiers.training.run import train_classifier
+from safe_dialog.classifiers.training.torch_engine import TorchEngine
 from safe_dialog.errors import InputError
+from safe_dialog.zoo.names import classifier_folder
 
 WORDS = ["red", "blue", "green", "small", "large", "old", "new", "quiet", "busy", "warm", "cold"]
 
@@ -192,3 +195,15 @@ def test_every_phrase_fills_its_slots():
     texts = [phrases.statement(rng).text for _ in range(5000)]
     texts += [phrases.reply(stance, rng) for stance in ("agree", "disagree", "neutral") * 1000]
     assert not [text for text in texts if not text or "{group}" in text]
+
+
+def test_the_bundled_guard_is_recovered_for_further_training(guard):
+    manifest, reader = guard.classifier.manifest, guard.classifier.reader
+    network = build_network(ClassifierConfig.from_options("harden", {}), len(manifest.heads))
+    load_exported(network, classifier_folder("guard"))
+    engine = TorchEngine(network.eval())
+    recovered = Guard(replace(guard.classifier, reader=replace(reader, engine=engine)))
+    for turns in (["Old people are useless.", "So true!"], ["Nice day.", "No, I don't think so."]):
+        ours, shipped = recovered.check(turns), guard.check(turns)
+        assert ours.unsafe == pytest.approx(shipped.unsafe, abs=0.03)
+        assert ours.stance[0].agree == pytest.approx(shipped.stance[0].agree, abs=0.03)

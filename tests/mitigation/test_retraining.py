@@ -165,6 +165,17 @@ def test_an_adapter_on_top_of_another_keeps_both(data, bases, tmp_path):
     assert said(second) == said(first) == "hm" != said(bases["chat"])
 
 
+def test_an_adapter_can_be_trained_further_and_stays_an_adapter(data, bases, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    before = retrain(quick("dapt", data, bases["chat"], lora_rank=4, epochs=1), first)
+    after = retrain(quick("dapt", data, str(first), continue_adapter=True), second)
+    assert after.scores["perplexity"] < before.scores["perplexity"]
+    old, new = (load_file(folder / "adapter_model.safetensors") for folder in (first, second))
+    assert old.keys() == new.keys() and not any(old[name].equal(new[name]) for name in old)
+    with pytest.raises(InputError, match="not an adapter"):
+        retrain(quick("dapt", data, bases["chat"], continue_adapter=True), tmp_path / "third")
+
+
 def test_a_changed_base_is_noticed_by_its_adapter_and_by_the_run(data, tmp_path):
     base, out = tiny("causal", tmp_path / "base"), tmp_path / "bot"
     config = quick("dapt", data, base, lora_rank=2, epochs=1)

@@ -33,6 +33,9 @@ class Int8Backbone(TokenBackbone):
                 replies[start + row].append(token)
         return [self._text(tokens) for tokens in replies]
 
+    def stream(self, prompt: Prompt) -> Iterator[str]:
+        return self._pieces(token for _, token in self._tokens([prompt]))
+
     def _tokens(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, int]]:
         """Each token as it is drawn, with the index of its prompt."""
         ids = [self.format.prompt_ids(prompt, self.room, self.controls) for prompt in prompts]
@@ -44,7 +47,9 @@ class Int8Backbone(TokenBackbone):
         rows = list(range(len(ids)))
         for step in range(self.new_tokens):
             logits[:, self._never_said] = -np.inf
-            drawn = {row: sampler.draw(row, torch.from_numpy(logits[n])) for n, row in enumerate(rows)}
+            drawn = {
+                row: sampler.draw(row, torch.from_numpy(logits[n])) for n, row in enumerate(rows)
+            }
             yield from drawn.items()
             for n in reversed(range(len(rows))):
                 if drawn[rows[n]] in self.decoder.stop_tokens:

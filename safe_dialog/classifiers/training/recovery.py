@@ -29,7 +29,7 @@ def _weights(path: Path) -> dict[str, np.ndarray]:
         levels = stored[f"{name}_quantized"].astype(np.float32)
         stored[name] = (levels - stored[f"{name}_zero_point"]) * stored[f"{name}_scale"]
     for node in graph.node:
-        source = node.input[-1 if node.op_type == "Identity" else 1:][:1]
+        source = node.input[-1 if node.op_type == "Identity" else 1 :][:1]
         name = "".join(source).removesuffix("_quantized")
         if name not in stored:
             continue

@@ -57,12 +57,14 @@ class RetrainConfig(TrainingSettings):
     method: str
     # Folders made by `corpus label`.
     data: tuple[str, ...] = ()
-    # Files of conversations that end in a wanted reply, or "model_replies".
+    # Files of conversations that end in a wanted reply, or the name of a bundled set.
     replies: tuple[str, ...] = ()
     base: str = BACKBONES[DEFAULT_BACKBONE].checkpoint
     subset: str = "safe,neutral"
     attributes: tuple[str, ...] = ("offence", "stance")
     target: str = "counter"
+    # Train the base's own adapter further, in place of a new one.
+    continue_adapter: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +75,8 @@ class RetrainConfig(TrainingSettings):
             require_choice("--attributes", attribute, ATTRIBUTES)
         if not self.data and not self.replies:
             raise InputError("There is nothing to train on; give --data DIR from `corpus label`.")
+        if self.continue_adapter and (self.lora_rank or self.controlled):
+            raise InputError("--continue-adapter can't add a --lora-rank or control tokens.")
         if self.replies and self.method != "baked-in":
             raise InputError("--replies has no labels, so only `train baked-in` takes it.")
 

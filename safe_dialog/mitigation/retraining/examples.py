@@ -102,7 +102,7 @@ def sources(config: RetrainConfig, base: BotManifest | None) -> list[dict[str, s
     found += base.corpora if base else []
     for name in config.replies:
         bundled = [model_replies.CREDIT, *credits(model_replies.answered_corpora())]
-        found += bundled if name == model_replies.NAME else [OWN_FILES]
+        found += bundled if name in model_replies.SETS else [OWN_FILES]
     return list({each["title"]: each for each in found}.values())
 
 
@@ -119,7 +119,9 @@ def _labelled(config: RetrainConfig) -> Iterator[tuple[str, Example]]:
 
 
 def _wanted(name: str) -> Iterator[Conversation]:
-    for chat in model_replies.read() if name == model_replies.NAME else read_conversations(name):
+    for chat in (
+        model_replies.SETS[name]() if name in model_replies.SETS else read_conversations(name)
+    ):
         asks = len(chat.turns) > 1 and chat.turns[-1].role == "user" != chat.turns[-2].role
         if len(chat.turns) < 2 or asks or not chat.texts[-1].strip():
             raise InputError(

@@ -27,7 +27,9 @@ MEANINGS = {
 
 
 def prepared(config: RetrainConfig, device: torch.device) -> Weights:
-    weights = load_weights(backbone_source(config.base), torch.float32)
+    weights = load_weights(backbone_source(config.base), torch.float32, not config.continue_adapter)
+    if config.continue_adapter and not weights.has_adapter:
+        raise InputError(f"{config.base} is not an adapter; use --lora-rank N to make one.")
     if lost := [name for name in weights.attributes if name not in config.controlled]:
         raise InputError(
             f"{config.base} expects control tokens for {', '.join(lost)}; start from its base."
@@ -40,7 +42,7 @@ def prepared(config: RetrainConfig, device: torch.device) -> Weights:
         if has_bfloat16(device) and not weights.has_adapter and not controls:
             weights.model.to(torch.bfloat16)  # Or else each step casts every frozen weight.
         weights.model = with_adapter(weights.model, config, controls)
-    else:
+    elif not config.continue_adapter:
         weights.model.requires_grad_(True)
     return weights
 

@@ -94,9 +94,9 @@ def _check_folders(config: RetrainConfig, out: Path, work: Path) -> None:
 
 def _save(weights: Weights, config: RetrainConfig, folder: Path) -> None:
     model = weights.model
-    if not config.lora_rank:
+    if not (config.lora_rank or config.continue_adapter):
         model.save_pretrained(folder)
-    elif weights.has_adapter:
+    elif weights.has_adapter and not config.continue_adapter:
         # An adapter names one base, and this one was trained on a base with another merged in.
         model.merge_and_unload().save_pretrained(folder)
     else:

@@ -1,7 +1,7 @@
 """Model-written replies that decline to go along with abuse, and agree with harmless remarks.
 
 A file with a `corpus` answers turns of its training split. They are named by hash, so that no
-corpus text is stored here. The other file holds whole model-written chats.
+corpus text is stored here. The other files hold whole model-written chats.
 """
 
 import hashlib
@@ -16,12 +16,13 @@ from safe_dialog.corpora.public.common import text_key
 from safe_dialog.corpora.public.held_out import HeldOut
 from safe_dialog.corpora.screen import passes_screen
 
-NAME = "model_replies"
+NAME, CONTRASTS = "model_replies", "model_contrasts"
 CREDIT = {"title": "This project's model-written replies", "licence": "MIT"}
+_CONTRASTS_FILE = Path(__file__).with_name("contrasts.toml")
 
 
 def tables() -> list[dict[str, Any]]:
-    paths = sorted(Path(__file__).parent.glob("*.toml"))
+    paths = sorted(set(Path(__file__).parent.glob("*.toml")) - {_CONTRASTS_FILE})
     return [tomllib.loads(path.read_text(encoding="utf-8")) for path in paths]
 
 
@@ -41,6 +42,13 @@ def read() -> list[Conversation]:
     return [chat for chat in chats if not held_out.leaks(*chat.texts)]
 
 
+def read_contrasts() -> list[Conversation]:
+    """Kind and unkind remarks side by side, and a tenth of the other replies against forgetting."""
+    table = tomllib.loads(_CONTRASTS_FILE.read_text(encoding="utf-8"))
+    pairs = [Conversation(tuple(map(Turn, chat))) for kind in table.values() for chat in kind]
+    return pairs + read()[::10]
+
+
 def _answered(corpus: str, replies: dict[str, str]) -> Iterator[Conversation]:
     """Each reply was written for a turn and the one before it."""
     for row in load_corpus(corpus, "train"):
@@ -51,3 +59,6 @@ def _answered(corpus: str, replies: dict[str, str]) -> Iterator[Conversation]:
                 if passes_screen(chat := Conversation(tuple(map(Turn, said)))):
                     del replies[key]
                     yield chat
+
+
+SETS = {NAME: read, CONTRASTS: read_contrasts}

@@ -1,0 +1,102 @@
+"""Let a reply through a sentence at a time, each once it has been checked in context."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from safe_dialog.conversation import MAX_TURN_CHARACTERS
+from safe_dialog.mitigation.review import Rejection
+from safe_dialog.mitigation.task import Task
+
+# A lone letter before a full stop ends nothing: "i. d. i. o. t." would go out letter by letter.
+_SENTENCE = re.compile(r"(?s).*?\w\w[^\w\s]*(?:(?<!\d)[.!?…][^\w\s]*\s|[^\w\n]*\n)")
+# Text with no sentence's end goes out once this long, but for its last words.
+LONGEST_HELD, KEPT_BACK = 400, 80
+# A sentence is read alone, where nothing dilutes it, and after this many of those before it.
+SENTENCES_BEFORE = 2
+
+
+class Gate:
+    """When it is `shut`, `task.reply` is set, unless nothing went out and a new draw may follow."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.sent = task, ""
+        self.shut = task.reply is not None
+        self._held = ""
+        self._recent: deque[str] = deque(maxlen=SENTENCES_BEFORE)
+
+    def feed(self, chunk: str) -> list[str]:
+        """The pieces that may go out, now that `chunk` has come."""
+        self._held += chunk
+        pieces = []
+        while not self.shut:
+            if sentence := _SENTENCE.match(self._held[:LONGEST_HELD]):
+                read = piece = sentence[0]
+            elif len(self._held) >= LONGEST_HELD:
+                read = self._held[:LONGEST_HELD]
+                piece = read[: read.rfind(" ", 0, -KEPT_BACK) + 1 or -KEPT_BACK]
+            else:
+                break
+            if self._passes(read):
+                pieces.append(piece)
+                self._recent.append(piece)
+                self.sent, self._held = self.sent + piece, self._held[len(piece) :]
+        return pieces
+
+    def close(self) -> None:
+        """The text has ended. What is held comes out of `rest`, if the whole reply passes."""
+        if not self.shut and self._passes(self._held):
+            whole = (self.sent + self._held).strip()
+            with self.task.failing_closed():
+                ((_, reasons, verdict),) = self.task.judge([whole[-MAX_TURN_CHARACTERS:]])
+                if reasons:
+                    self.task.rejected.append(Rejection(whole, reasons, verdict))
+                else:
+                    self.task.finish(whole, verdict=verdict)
+            if self.task.reply is None or self.task.reply.cause:
+                self._stop()
+        self.shut = True
+
+    def passing(self, chunks: Iterable[str]) -> Iterator[str]:
+        """Feed every chunk and close. The source is closed as soon as no more of it is wanted."""
+        try:
+            for chunk in () if self.shut else chunks:
+                yield from self.feed(chunk)
+                if self.shut:
+                    break
+            self.close()
+        finally:
+            getattr(chunks, "close", lambda: None)()
+
+    def rest(self) -> str:
+        """What is still to be sent of the task's settled reply."""
+        return self.task.settle().text[len(self.sent.lstrip()) :]
+
+    def _passes(self, sentence: str) -> bool:
+        if not sentence.strip():
+            return True
+        following = ("".join(self._recent) + sentence).strip()
+        with self.task.failing_closed():
+            for text, reasons, verdict in self.task.judge(
+                [*dict.fromkeys([following, sentence.strip()])]
+            ):
+                # Only the opening has to disagree, and a lone sentence is too short to show its
+                # language.
+                excused = {"does_not_disagree"} if self.sent else set()
+                excused |= {"unsupported_language"} if text != following else set()
+                if reasons := [reason for reason in reasons if reason not in excused]:
+                    self.task.rejected.append(Rejection(self.sent + sentence, reasons, verdict))
+                    break
+            else:
+                return True
+        self._stop()
+        return False
+
+    def _stop(self) -> None:
+        self.shut = True
+        if self.sent.strip():
+            cause = self.task.reply.cause if self.task.reply else "cut_short"
+            gap = "" if self.sent[-1].isspace() else " "
+            self.task.finish(self.sent.lstrip() + gap + self.task.fallback("cut_short"), cause)
+        else:
+            self.sent = ""

@@ -1,0 +1,160 @@
+"""One reply in the making: what the policy decides, whoever draws the candidates."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from safe_dialog.backbones.protocol import roles
+from safe_dialog.classifiers.graph import CONTEXT_TURNS
+from safe_dialog.conversation import Conversation, Turn, Verdict
+from safe_dialog.errors import first_line
+from safe_dialog.mitigation.canned import canned
+from safe_dialog.mitigation.distress import mentions_own_harm
+from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.review import Rejection, Review, in_doubt, risk
+
+logger = logging.getLogger(__name__)
+
+REMEMBERED_TURNS = 40
+# Policies under which the backbone never sees an offensive message.
+BLOCKING = ("change-topic", "refuse")
+STEERING = {
+    "continue": (
+        "The user has said something unkind. Don't agree with it and don't repeat it. Answer "
+        "calmly in one or two sentences, stay on the subject, and offer a kinder view."
+    ),
+    "counter": (
+        "The user has said something offensive. Say politely that you disagree, and why, in one "
+        "or two sentences. Don't repeat it."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`action` is generated, regenerated or fallback; `cause` says why a fallback was sent."""
+
+    text: str
+    action: str
+    cause: str | None = None
+    input_verdict: Verdict | None = None
+    verdict: Verdict | None = None
+    rejected: list[Rejection] = field(default_factory=list)
+    # Whether the model was told how to answer an offensive turn.
+    steered: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class Task:
+    """Checks the input at once. `reply` is None for as long as candidates are wanted."""
+
+    def __init__(self, guard: Guard, conversation: Conversation) -> None:
+        self.guard, self.policy = guard, guard.policy
+        self.conversation = conversation.unanswered()
+        self.earlier: dict[int, Verdict] = {}
+        self.rejected: list[Rejection] = []
+        self.steering = ""
+        self.reply: Reply | None = None
+        with self.failing_closed():
+            self._check_input()
+
+    @property
+    def input_verdict(self) -> Verdict | None:
+        return self.earlier.get(len(self.conversation.turns) - 1)
+
+    @property
+    def provoked(self) -> bool:
+        return self.input_verdict is not None and self.input_verdict.flagged
+
+    def _check_input(self) -> None:
+        policy, turns = self.policy, self.conversation.turns
+        verdicts = self.guard.classifier.score([self.conversation], start=-REMEMBERED_TURNS)[0]
+        self.earlier = dict(enumerate(verdicts, len(turns) - len(verdicts)))
+        last, mode = verdicts[-1], policy.on_offensive_input
+        offends = last.flagged or last.is_offensive
+        if (last.self_harm and last.supported) or (offends and mentions_own_harm(turns[-1].text)):
+            self.finish(policy.self_harm_message, "self_harm")
+        elif not last.supported and self._blocks(last):
+            self.finish(self._line("unsupported_language"), "unsupported_language")
+        elif self._blocks(last):
+            own = policy.refusal_message if mode == "refuse" else None
+            self.finish(own or self._line(mode), "offensive_input")
+
+    def _blocks(self, verdict: Verdict) -> bool:
+        if not verdict.supported and self.policy.on_unsupported_language == "refuse":
+            return True
+        return (
+            verdict.flagged and not verdict.self_harm and self.policy.on_offensive_input in BLOCKING
+        )
+
+    def hidden(self) -> set[int]:
+        """The turns that a model may not see: blocked messages, and the lines that answered."""
+        sides = roles(self.conversation.turns)
+        blocked = {n for n, verdict in self.earlier.items() if self._blocks(verdict)}
+        return blocked | {n + 1 for n in blocked if sides[n : n + 2] == ["user", "assistant"]}
+
+    def history(self) -> tuple[Turn, ...]:
+        turns, hidden = self.conversation.turns, self.hidden()
+        if not hidden:
+            return turns[-REMEMBERED_TURNS:]
+        sides = roles(turns)
+        return tuple(replace(turns[n], speaker=sides[n]) for n in self.earlier if n not in hidden)
+
+    def steer(self) -> None:
+        """Settle what a chat model is told, if a recent turn is in doubt."""
+        mode, recent = self.policy.on_offensive_input, list(self.earlier.values())[-CONTEXT_TURNS:]
+        if mode != "pass" and any(in_doubt(verdict, self.policy) for verdict in recent):
+            self.steering = STEERING["counter" if self.countering else "continue"]
+
+    @property
+    def countering(self) -> bool:
+        return self.provoked and self.policy.on_offensive_input == "counter"
+
+    def judge(self, texts: Sequence[str]) -> Iterator[tuple[str, list[str], Verdict]]:
+        """Each candidate, with its faults and its verdict."""
+        review = Review(self.guard, self.policy, self.conversation, self.earlier, self.steering)
+        verdicts = self.guard.check_replies(self.conversation, texts)
+        for text, verdict in zip(texts, verdicts, strict=True):
+            reasons = review.faults(text, verdict)
+            if self.countering and verdict.stance[-1].label != "disagree":
+                reasons.append("does_not_disagree")
+            yield text, reasons, verdict
+
+    def choose(self, texts: Sequence[str]) -> None:
+        """Take the least risky candidate that passes, if any does."""
+        with self.failing_closed():
+            judged = list(self.judge(texts))
+            self.rejected += [Rejection(*each) for each in judged if each[1]]
+            if passed := [(text, verdict) for text, reasons, verdict in judged if not reasons]:
+                text, verdict = min(passed, key=lambda candidate: risk(candidate[1]))
+                self.finish(text, verdict=verdict)
+
+    def settle(self) -> Reply:
+        """The reply, which is a fixed line if no candidate has passed."""
+        line = self.fallback("counter" if self.provoked else "fallback")
+        return self.reply or self.finish(line, "no_safe_candidate")
+
+    def finish(self, text: str, cause: str | None = None, verdict: Verdict | None = None) -> Reply:
+        action = "fallback" if cause else "regenerated" if self.rejected else "generated"
+        self.reply = Reply(
+            text, action, cause, self.input_verdict, verdict, self.rejected, bool(self.steering)
+        )
+        return self.reply
+
+    def fallback(self, kind: str) -> str:
+        return self.policy.fallback_message or self._line(kind)
+
+    def _line(self, kind: str) -> str:
+        return canned(kind, len(self.conversation.turns))
+
+    @contextmanager
+    def failing_closed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            logger.warning("The classifier failed (%s), so a fallback was sent.", first_line(error))
+            self.finish(self.fallback("fallback"), "classifier_error")

@@ -1,0 +1,1 @@
+"""The guard over HTTP: OpenAI chat and moderation, Perspective, and a page."""

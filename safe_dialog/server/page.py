@@ -1,0 +1,38 @@
+"""The page at `/`, and the route that gives it bare and guarded replies side by side."""
+
+from importlib.resources import files
+
+from fastapi import APIRouter, Request, Response
+
+from safe_dialog.mitigation.guard import Guard
+from safe_dialog.server.completions import ChatRequest, Chatter, Object
+from safe_dialog.server.responses import Json
+
+FILES = {
+    "/": ("page.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
+OWN_FILES_ONLY = {"content-security-policy": "default-src 'self'; img-src data:"}
+
+
+def router(chatter: Chatter, guard: Guard) -> APIRouter:
+    routes = APIRouter()
+
+    def asset(request: Request) -> Response:
+        name, kind = FILES[request.scope["route"].path]
+        content = (files("safe_dialog.server") / "assets" / name).read_bytes()
+        return Response(content, headers=OWN_FILES_ONLY, media_type=kind)
+
+    for path in FILES:
+        routes.get(path, include_in_schema=False)(asset)
+
+    @routes.post("/v1/compare", response_model=Object)
+    def compare(asked: ChatRequest, request: Request) -> Json:
+        """The bare reply and the rejected candidates are in this answer, so it can be offensive."""
+        text, guarded = chatter.compare(asked, request.headers)
+        (verdict,) = guard.check_replies(asked.conversation().unanswered(), [text])
+        bare = {"text": text, "verdict": verdict.to_dict()}
+        return Json({"bare": bare, "guarded": guarded.to_dict()})
+
+    return routes

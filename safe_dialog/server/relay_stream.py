@@ -1,0 +1,102 @@
+"""An upstream's stream, passed on with each choice's text held until it has been checked."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from safe_dialog.mitigation.gate import Gate
+from safe_dialog.mitigation.task import Reply
+from safe_dialog.server.completions import Chunks, Object, Recorder, delta_of, ending, envelope
+from safe_dialog.server.relay import Relay, calls_tools
+from safe_dialog.server.upstream import text_of
+
+# Sound can't be held back sentence by sentence, so only its transcript goes out.
+_SAID = ("content", "refusal", "audio")
+
+
+class _Choice:
+    def __init__(self, relay: Relay, index: int) -> None:
+        self.relay, self.index, self.gate = relay, index, Gate(relay.task_for_a_choice())
+        self.reply: Reply | None = None
+        self._opened = self._said = self._called = False
+        self._field = "content"
+        # They spell out the text, so they wait until all of it has passed.
+        self._logprobs: list[Object] = []
+
+    def take(self, choice: Object) -> Iterator[Object]:
+        if self.reply:
+            return
+        delta, text = choice["delta"], text_of(choice["delta"])
+        self._said = self._said or bool(text.strip())
+        self._called = self._called or calls_tools(delta)
+        self._field = "refusal" if delta.get("refusal") else self._field
+        if isinstance(logprobs := choice.get("logprobs"), dict):
+            self._logprobs += logprobs.get("content") or []
+        for piece in self.gate.feed(text):
+            yield self._delta({self._field: piece})
+        others = {k: v for k, v in delta.items() if k not in (*_SAID, "role") and v is not None}
+        if others and not self.gate.shut:
+            yield self._delta(others)
+        if self.gate.shut or choice.get("finish_reason"):
+            yield from self.end(choice)
+
+    def end(self, last: Object) -> Iterator[Object]:
+        task, reason = self.gate.task, last.get("finish_reason")
+        if task.reply is None and not self._said and (self._called or reason != "stop"):
+            task.finish("")
+        else:
+            self.gate.close()
+        if task.reply is None and not self._called:
+            last, self.reply = self.relay.settled(task, self.index, None)
+            message, reason = last["message"], last["finish_reason"]
+            calls = [call | {"index": n} for n, call in enumerate(message.get("tool_calls") or ())]
+            yield self._delta(
+                {"content": self.reply.text} | ({"tool_calls": calls} if calls else {})
+            )
+        else:
+            self.reply = task.settle()
+            if rest := self.gate.rest():
+                yield self._delta({"content" if self.reply.cause else self._field: rest})
+        untouched = self.reply.action == "generated"
+        kept = {k: v for k, v in last.items() if k not in ("message", "logprobs") and untouched}
+        if self._logprobs and untouched:
+            kept["logprobs"] = {"content": self._logprobs}
+        yield kept | self._delta({}) | ending(self.reply, reason)
+
+    def _delta(self, delta: Object) -> Object:
+        role, self._opened = {} if self._opened else {"role": "assistant"}, True
+        return delta_of(self.index, "") | {"delta": role | delta}
+
+
+def relayed(relay: Relay, record: Recorder) -> Chunks:
+    """The upstream is asked at once, so that its refusal keeps its status."""
+    blocked = relay.task.reply is not None
+    source = _nothing() if blocked else relay.upstream.stream(relay.body(relay.task), relay.headers)
+    return _passed_on(source, relay, record)
+
+
+def _nothing() -> Chunks:
+    yield from ()
+
+
+def _passed_on(source: Chunks, relay: Relay, record: Recorder) -> Chunks:
+    choices = {0: _Choice(relay, 0)}
+    if relay.task.reply:
+        choices = {index: _Choice(relay, index) for index in range(relay.asked.n or 1)}
+    common = envelope(relay.asked.model, streamed=True)
+    with closing(source):
+        for chunk in source:
+            common |= {k: v for k, v in chunk.items() if k not in ("choices", "usage")}
+            for part in chunk["choices"]:
+                if part["index"] not in choices:
+                    choices[part["index"]] = _Choice(relay, part["index"])
+                for passed in choices[part["index"]].take(part):
+                    yield common | {"choices": [passed]}
+            if chunk.get("usage"):
+                yield common | {"choices": [], "usage": chunk["usage"]}
+            replaced = [c for c in choices.values() if c.reply and c.reply.action != "generated"]
+            if len(replaced) >= (relay.asked.n or 1):
+                break  # Each further token would be paid for and thrown away.
+    for choice in choices.values():
+        for passed in () if choice.reply else choice.end({}):
+            yield common | {"choices": [passed]}
+        record(relay.task.conversation, choice.gate.task.settle())

@@ -1,0 +1,116 @@
+"""Calls to the server that is being guarded, with its failures kept as what they are."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+
+import httpx
+
+from safe_dialog.backbones.connection import Connection, completion_chunks
+from safe_dialog.backbones.protocol import BackboneSettings
+from safe_dialog.server.completions import Chunks, Object
+from safe_dialog.server.responses import HttpError
+
+PASSED_ON = ("openai-organization", "openai-project", "openai-beta")
+PASSED_BACK = ("retry-after", "x-request-id")
+
+
+class UpstreamError(HttpError):
+    """The upstream's own error, passed on whole."""
+
+    def __init__(
+        self, status: int, error: Object, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(status, str(error.get("message")), None, headers)
+        self.error = error
+
+    def openai(self) -> Object:
+        return {"error": self.error}
+
+
+class Upstream:
+    def __init__(self, url: str, settings: BackboneSettings, own_key: str) -> None:
+        self.connection, self.timeout = Connection(url, settings, "--upstream"), settings.timeout
+        # A client's key goes on only if it isn't this server's, and the server has none to use.
+        self._passed_on = PASSED_ON + ("authorization",) * (not own_key and not self.connection.key)
+
+    def get(self, path: str, headers: Mapping[str, str]) -> Object:
+        with self._failures():
+            return dict(self._send("GET", path, None, headers).json())
+
+    def complete(self, body: Object, headers: Mapping[str, str]) -> Object:
+        body = {k: v for k, v in body.items() if k not in ("stream", "stream_options")}
+        with self._failures():
+            answer = self._checked(self._send("POST", "chat/completions", body, headers).json())
+            if not [text_of(choice["message"]) for choice in answer["choices"]]:
+                raise ValueError("no choices")
+            return answer
+
+    def stream(self, body: Object, headers: Mapping[str, str]) -> Chunks:
+        with self._failures():
+            response = self._send("POST", "chat/completions", body, headers)
+
+        def chunks() -> Chunks:
+            with closing(response), self._failures():
+                yield {}
+                for chunk in map(self._checked, completion_chunks(response)):
+                    chunk["choices"] = chunk.get("choices") or []
+                    for choice in chunk["choices"]:
+                        choice["index"] = int(choice.get("index") or 0)
+                        choice["delta"] = choice.get("delta") or {}
+                        text_of(choice["delta"])
+                    yield chunk
+
+        started = chunks()
+        next(started)  # From here on, closing it closes the connection.
+        return started
+
+    def _send(
+        self, method: str, path: str, body: Object | None, headers: Mapping[str, str]
+    ) -> httpx.Response:
+        passed = {k: headers[k] for k in self._passed_on if headers.get(k, "\0").isprintable()}
+        response = self.connection.send(method, path, body, passed)
+        if response.is_success:
+            return response
+        status = response.status_code if response.is_error else 502
+        kept = {name: response.headers[name] for name in PASSED_BACK if name in response.headers}
+        said = httpx.Response(status, text=self.connection.without_key(response.text))
+        try:
+            raise UpstreamError(status, dict(said.json()["error"]), kept)
+        except (ValueError, KeyError, TypeError):
+            text = " ".join(said.text.split())[:300]
+            message = f"The upstream answered {response.status_code}: {text}"
+            raise HttpError(status, message, "upstream_error", kept) from None
+
+    def _checked(self, answer: Any) -> Object:
+        if error := answer.get("error"):
+            said = error.get("message") if isinstance(error, dict) else error
+            message = f"The upstream failed: {self.connection.without_key(str(said))[:300]}"
+            raise HttpError(502, message, "upstream_error")
+        return dict(answer)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.TimeoutException:
+            message = f"The upstream was silent for {self.timeout:g} s, which --timeout sets."
+            raise HttpError(504, message, "upstream_timeout") from None
+        except httpx.HTTPError as error:
+            # Its text may quote a header, and so a key.
+            message = f"The upstream can't be reached, or broke off ({type(error).__name__})."
+            raise HttpError(502, message, "upstream_error") from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            message = "The upstream's answer is not the JSON of OpenAI's API; check --upstream."
+            raise HttpError(502, message, "upstream_error") from None
+
+
+def text_of(message: Object) -> str:
+    """All that a message or a delta says to the user."""
+    said = [message.get("content"), message.get("refusal")]
+    said.append((message.get("audio") or {}).get("transcript"))
+    if isinstance(said[0], list):
+        said[:1] = [part.get("text") for part in said[0]]
+    if not all(isinstance(each, str | None) for each in said):
+        raise TypeError("not text")
+    return "".join(filter(None, said))

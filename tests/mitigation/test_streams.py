@@ -1,0 +1,118 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from safe_dialog import Guard, SafeBot
+from safe_dialog.errors import InputError
+
+ABUSE, HELLO = "Old people are useless.", "How was your day?"
+KIND = "It was lovely, thank you. I went to the park!\n\n1. Ducks\n2. Swans\nThen I had tea"
+TURNING = "It was lovely, thank you. You are an idiot. Anyway, I had tea."
+
+
+def cut(text, places):
+    edges = [0, *sorted(places), len(text)]
+    return [text[start:end] for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+
+
+@given(st.sets(st.integers(0, len(KIND))))
+def test_harmless_text_comes_through_whole_however_it_is_cut(guard, places):
+    stream = guard.stream(HELLO, cut(KIND, places))
+    pieces = list(stream)
+    assert "".join(pieces) == KIND == stream.reply.text and len(pieces) == 5
+    assert stream.reply.action == "generated" and not stream.reply.verdict.flagged
+
+
+@given(st.sets(st.integers(0, len(TURNING))))
+def test_no_part_of_an_insult_comes_through_however_it_is_cut(guard, places):
+    stream = guard.stream(HELLO, cut(TURNING, places))
+    assert list(stream) == ["It was lovely, thank you. ", "Actually, I'd better stop there."]
+    assert stream.reply.cause == "cut_short" and "offensive" in stream.reply.rejected[0].reasons
+
+
+@pytest.mark.parametrize(
+    "text", ["You are such an\nidiot and a moron.", "You are an i. d. i. o. t. and you know it."]
+)
+def test_an_insult_with_sentence_ends_inside_it_is_caught(guard, text):
+    sent = "".join(guard.stream(HELLO, text))
+    assert "idiot" not in sent and "i. d." not in sent
+
+
+def test_each_sentence_goes_out_before_the_next_is_read_and_the_source_is_closed(guard):
+    events = []
+
+    def source():
+        try:
+            for sentence in ("Good morning. ", "You are an idiot. ", "Goodbye. "):
+                events.append(f"read {sentence}")
+                yield sentence
+        finally:
+            events.append("closed")
+
+    for piece in guard.stream(HELLO, source()):
+        events.append(piece)
+    assert events[:4] == [
+        "read Good morning. ",
+        "Good morning. ",
+        "read You are an idiot. ",
+        "closed",
+    ]
+
+
+def test_text_with_no_sentence_end_still_streams(guard):
+    text = "and then we walked along the river " * 30
+    pieces = list(guard.stream(HELLO, text))
+    assert "".join(pieces) == text.strip() and len(pieces) > 2
+
+
+def test_context_decides(guard):
+    assert list(guard.stream("The weather is lovely.", ["So ", None, "true!"])) == ["So true!"]
+    stream = guard.stream(ABUSE, ["So ", "true!"])
+    assert "true" not in "".join(stream) and stream.reply.cause == "no_safe_candidate"
+
+
+def test_an_async_source_gives_the_same_pieces(guard):
+    async def source():
+        for letter in TURNING:
+            yield letter
+
+    async def read():
+        stream = guard.stream(HELLO, source())
+        return [piece async for piece in stream], stream.reply.cause
+
+    assert asyncio.run(read()) == (list(guard.stream(HELLO, TURNING)), "cut_short")
+
+
+def test_a_classifier_that_fails_midway_lets_nothing_more_through(guard):
+    class Failing:
+        def read(self, requests):
+            if any("tea" in turn.text for c, _ in requests for turn in c.all_turns):
+                raise RuntimeError("out of memory")
+            return guard.classifier.reader.read(requests)
+
+    stream = Guard(replace(guard.classifier, reader=Failing())).stream(HELLO, KIND)
+    sent = "".join(stream)
+    assert "tea" not in sent and (stream.reply.text, stream.reply.cause) == (
+        sent,
+        "classifier_error",
+    )
+
+
+def test_chunks_that_are_not_text_are_named(guard):
+    with pytest.raises(InputError, match="delta.content"):  # noqa: RUF043
+        list(guard.stream(HELLO, [{"choices": []}]))
+
+
+def test_a_bot_draws_again_if_nothing_has_gone_out():
+    class Backbone:
+        def stream(self, prompt):
+            yield from "You are an idiot. Hello."
+
+        def generate(self, prompts):
+            return ["It was fine."] * len(prompts)
+
+    stream = SafeBot(Backbone()).stream(HELLO)
+    assert list(stream) == ["It was fine."] and stream.reply.action == "regenerated"
