@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: chat test install lint guard judge baselines adapter table3
+.PHONY: chat test install lint guard judge baselines adapter table3 bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -27,6 +27,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/speed $(ARGS)
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
 guard judge: install

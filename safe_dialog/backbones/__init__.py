@@ -20,7 +20,7 @@ def load_backbone(name: str, settings: BackboneSettings | None = None) -> Backbo
         return EndpointBackbone(name, settings)
     if re.match(r"[\w.-]+:\d+(/|$)", name):
         raise InputError(f"--backbone {name} looks like an endpoint; write http://{name}.")
-    if settings.engine == "int8" or (settings.engine == "auto" and _suits_int8(name)):
+    if settings.runtime == "int8" or (settings.runtime == "auto" and _suits_int8(name)):
         from safe_dialog.backbones.int8.backbone import Int8Backbone
 
         return Int8Backbone(backbone_source(name), settings)

@@ -11,7 +11,7 @@ from typing import Protocol
 from safe_dialog.conversation import Turn
 
 ROLES = ("user", "assistant")
-ENGINES = ("auto", "int8", "transformers")
+RUNTIMES = ("auto", "int8", "transformers")
 # These change how replies are fetched and not what they are, so a resumed run may change them.
 INCIDENTAL = ("batch_size", "timeout", "retries", "api_key_env")
 
@@ -45,7 +45,7 @@ class BackboneSettings:
     timeout: float = 60.0
     retries: int = 2
     control: str | None = None
-    engine: str = "auto"
+    runtime: str = "auto"
 
 
 class Backbone(Protocol):

@@ -5,21 +5,23 @@ input, so this is what keeps a verdict the same whatever else is being scored.
 """
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from safe_dialog.classifiers.graph import CONTEXT_TURNS, PAIR_OUTPUTS, Graph, Logits, Pair
+from safe_dialog.classifiers.graph import PAIR_OUTPUTS, Graph, Logits, Pair
 from safe_dialog.classifiers.text.windows import Tokens
 from safe_dialog.zoo.manifest import ENCODER, PAIR_HEAD
 
 REMEMBERED_PASSAGES = 1024
 PAIRS_AT_ONCE = 16
+RUNS_BEFORE_WIDENING = 8
 
 
 class Encoding(NamedTuple):
@@ -28,24 +30,41 @@ class Encoding(NamedTuple):
     tokens: NDArray[np.float32]
 
 
-def session(path: Path) -> onnxruntime.InferenceSession:
+def usable_cores() -> int:
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    if wanted.isdecimal() and int(wanted):
+        return int(wanted)
+    return min(8, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
+
+
+def session(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Passages run side by side instead.
-    options.log_severity_level = 3
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    # Or else its threads keep their cores busy between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
 class OnnxEngine:
     def __init__(self, folder: Path) -> None:
         self._encoder, self._pair_head = session(folder / ENCODER), session(folder / PAIR_HEAD)
-        self._encode = lru_cache(maxsize=REMEMBERED_PASSAGES)(self._encode_passage)
+        self._cores = usable_cores()
+        # Threads don't survive a fork, so each process has its own.
+        self._wide = lru_cache(1)(lambda pid: session(folder / ENCODER, min(4, self._cores)))
+        self._slot: Any = lru_cache(REMEMBERED_PASSAGES)(lambda tokens: [])
+        self._callers: list[Graph] = []
+        self._runs = 0
+
+    def forget(self) -> None:
+        """Drop the remembered passages."""
+        self._slot.cache_clear()
 
     def run(self, graph: Graph) -> tuple[Logits, Logits]:
-        if len(graph.passages) > CONTEXT_TURNS + 1:
-            with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-                passages = list(pool.map(self._encode, graph.passages))
-        else:
-            passages = [self._encode(tokens) for tokens in graph.passages]
+        self._callers.append(graph)
+        try:
+            passages = self._encodings(list(graph.passages))
+        finally:
+            self._callers.pop()
         nodes = [passages[index] for index in graph.node_passage]
         pair_logits = np.empty((len(graph.pairs), PAIR_OUTPUTS), np.float32)
         for start in range(0, len(graph.pairs), PAIRS_AT_ONCE):
@@ -53,9 +72,26 @@ class OnnxEngine:
             pair_logits[part] = self._read_pairs(graph.pairs[part], nodes, graph.node_parent)
         return np.stack([node.logits for node in nodes]), pair_logits
 
-    def _encode_passage(self, tokens: Tokens) -> Encoding:
-        outputs = self._encoder.run(None, {"ids": np.array([tokens], np.int64)})
-        return Encoding(*(output[0] for output in outputs))
+    def _encodings(self, passages: list[Tokens]) -> list[Encoding]:
+        slots: dict[Tokens, list[Encoding]] = {tokens: self._slot(tokens) for tokens in passages}
+        new = sorted((tokens for tokens in passages if not slots[tokens]), key=len, reverse=True)
+
+        def encode(tokens: Tokens, encoder: onnxruntime.InferenceSession = self._encoder) -> None:
+            outputs = encoder.run(None, {"ids": np.array([tokens], np.int64)})
+            slots[tokens].append(Encoding(*(output[0] for output in outputs)))
+
+        self._runs += 1
+        cores = self._cores if len(self._callers) == 1 else 1
+        if cores > 1 and len(new) > 1:
+            with ThreadPoolExecutor(cores) as pool:
+                list(pool.map(encode, new))
+        else:
+            # A lone passage is split over the cores, once there have been enough to repay a
+            # second session's loading.
+            wide = cores > 1 and self._runs > RUNS_BEFORE_WIDENING
+            for tokens in new:
+                encode(tokens, self._wide(os.getpid()) if wide else self._encoder)
+        return [slots[tokens][0] for tokens in passages]
 
     def _read_pairs(self, pairs: list[Pair], nodes: list[Encoding], parents: list[int]) -> Logits:
         inputs = {

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from safe_dialog.backbones.protocol import (
-    ENGINES,
     INCIDENTAL,
+    RUNTIMES,
     BackboneSettings,
     without_credentials,
 )
@@ -67,10 +67,10 @@ class Policy:
     )
     retries: int = _option(_BACKBONE.retries, "further tries at a failing endpoint", range=(0, 10))
     control: str | None = _option(None, "control tokens for an AtCon model, such as safe,neutral")
-    engine: str = _option(
+    runtime: str = _option(
         "auto",
         "what runs a local model; auto is int8 for the default bot on a CPU",
-        choices=ENGINES,
+        choices=RUNTIMES,
     )
 
     def __post_init__(self) -> None:

@@ -1,11 +1,11 @@
 """Verdicts for request handlers, worked out away from the event loop."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
 from anyio import CapacityLimiter, to_thread
 
+from safe_dialog.classifiers.onnx_engine import usable_cores
 from safe_dialog.conversation import Conversation, Verdict
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.server.metrics import Metrics
@@ -15,7 +15,7 @@ class Scorer:
     def __init__(self, guard: Guard, metrics: Metrics) -> None:
         self.guard, self.metrics = guard, metrics
         # More threads would only compete. The spare one keeps a long text from blocking the rest.
-        self._threads = CapacityLimiter((os.cpu_count() or 1) + 1)
+        self._threads = CapacityLimiter(usable_cores() + 1)
 
     async def __call__(
         self, conversations: Sequence[Conversation], start: int = 0, evidence: bool = False

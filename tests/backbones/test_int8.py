@@ -6,7 +6,7 @@ from safe_dialog import Turn
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
 from safe_dialog.errors import InputError, ModelError
 
-INT8 = BackboneSettings(max_new_tokens=24, engine="int8")
+INT8 = BackboneSettings(max_new_tokens=24, runtime="int8")
 ASKED = ["Say hello.", "What is the capital of France?", "Describe a long walk in the hills. " * 4]
 PROMPTS = [Prompt((Turn(text),), seed=1) for text in ASKED]
 
@@ -49,5 +49,5 @@ def test_changed_weights_are_converted_again_and_a_damaged_file_is_named(tmp_pat
 
 
 def test_another_architecture_is_pointed_to_transformers():
-    with pytest.raises(InputError, match="--engine transformers"):
+    with pytest.raises(InputError, match="--runtime transformers"):
         load_backbone("distilbert/distilgpt2", INT8)

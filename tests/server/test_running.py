@@ -91,7 +91,7 @@ def test_mistakes_at_the_start_take_one_line(command, start):
 
 
 def test_a_second_server_is_a_real_upstream_and_no_reply_crosses_over(start):
-    local = start({"backbone": "smollm2-135m", "engine": "int8"})
+    local = start({"backbone": "smollm2-135m", "runtime": "int8"})
     client = OpenAI(base_url=start(upstream=local) + "/v1", api_key="none")
     (model,) = client.models.list()
 

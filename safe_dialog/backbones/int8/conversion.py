@@ -50,8 +50,8 @@ def _require_support(checkpoint: Checkpoint) -> None:
         and _file_bytes(checkpoint) <= MOST_BYTES
     ):
         raise InputError(
-            f"--engine int8 runs Llama-shaped models of up to about a billion parameters, such as "
-            f"SmolLM2, and {checkpoint.name} isn't one; use --engine transformers."
+            f"--runtime int8 runs Llama-shaped models of up to about a billion parameters, such as "
+            f"SmolLM2, and {checkpoint.name} isn't one; use --runtime transformers."
         )
 
 

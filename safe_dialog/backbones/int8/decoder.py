@@ -31,7 +31,7 @@ class Decoder:
         stops = self._session.get_modelmeta().custom_metadata_map[STOP_TOKENS]
         self.stop_tokens: list[int] = json.loads(stops)
         self._caches = [each for each in self._session.get_inputs() if each.name.endswith(".past")]
-        self._slot = lru_cache(REMEMBERED_PIECES)(lambda start: [])
+        self._slot: Any = lru_cache(REMEMBERED_PIECES)(lambda start: [])
 
     def cache(self, rows: int, capacity: int) -> Floats:
         _, heads, _, size = self._caches[0].shape

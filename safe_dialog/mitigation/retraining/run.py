@@ -67,6 +67,10 @@ def retrain(
             scores={"rows": len(train), "step": step, "perplexity": perplexity}
             | {"checks": progress.checks},
         )
+        if config.continue_adapter and (earlier := weights.manifest):
+            manifest.base, manifest.revision = earlier.base, earlier.revision
+            manifest.command = " && ".join(filter(None, (earlier.command, command)))
+            manifest.scores["rows"] += earlier.scores["rows"]
         if accelerator.is_main_process:
             if progress.before is not None and perplexity >= progress.before:
                 print(

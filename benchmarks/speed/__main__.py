@@ -1,0 +1,30 @@
+"""Our speed and each baseline's, in one run, on ToxiChat's text. Linux only.
+
+make bench                  # everything
+make bench ARGS="message"   # some of it
+"""
+
+import sys
+
+import checks
+import replies
+import serving
+from common import Row
+
+PARTS = {
+    "message": checks.one_message,
+    "file": checks.whole_file,
+    "start": checks.new_process,
+    "turn": checks.late_turn,
+    "candidates": checks.four_candidates,
+    "reply": replies.guarded_reply,
+    "http": serving.throughput,
+    "soak": serving.soak,
+}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"There is no benchmark {unknown.pop()}; choose from {', '.join(PARTS)}.")
+print("| Work | Baseline | Ours | Baseline ÷ ours |\n|---|---|---|---|")
+for name in sys.argv[1:] or PARTS:
+    for row in PARTS[name]():
+        print(row.line() if isinstance(row, Row) else f"\n{row}\n", flush=True)
