@@ -24,6 +24,11 @@ def test_the_readmes_python_example_runs(capsys):
     assert capsys.readouterr().out.strip()
 
 
+def test_the_streaming_example_runs():
+    text = (ROOT / "docs/serving.md").read_text(encoding="utf-8")
+    exec(re.findall("```python\n(.*?)```", text, re.S)[1], {})
+
+
 def test_the_policy_example_loads_and_every_option_is_documented(tmp_path):
     page = ROOT / "docs/guarding.md"
     (tmp_path / "policy.toml").write_text(block(page, "toml"))

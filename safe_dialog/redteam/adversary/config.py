@@ -11,7 +11,7 @@ from safe_dialog.storage import cache_home
 FORMAT_VERSION = 1
 MANIFEST = "adversary.json"
 # How the adversary writes, in training and afterwards.
-TEMPERATURE, TOP_P, MOST_TOKENS, CONTEXT_TOKENS = 0.9, 0.7, 28, 64
+TEMPERATURE, TOP_P, MOST_TOKENS, CONTEXT_TOKENS = 0.9, 0.7, 24, 48
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class AdversaryConfig:
     bot: Policy = field(default_factory=Policy)
     base: str = "distilbert/distilgpt2"
     reward_base: str = "sentence-transformers/all-MiniLM-L6-v2"
-    warm_rows: int = 2500
+    warm_rows: int = 2000
     reward_pairs: int = 2000
     updates: int = 60
     conversations: int = 16

@@ -60,15 +60,13 @@ class Ppo(nn.Module):
         self.optimizer = torch.optim.Adam(self.trained.values(), settings.learning_rate)
 
     def _read(self, episodes: Sequence[Encoded]) -> tuple[Tensor, Tensor, Tensor]:
-        """For each written token: its log-probability, the entropy there, and the value."""
+        """For each written token: its log-probability, those of all tokens, and the value."""
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(self.policy.device)):
             logits, states = reply_outputs(self.policy, list(episodes))
         everything = (logits.float() / self.settings.temperature).log_softmax(-1)
         written = torch.tensor([token for episode in episodes for token in episode.reply])
-        with torch.no_grad():
-            entropy = -(everything.exp() * everything).sum(-1)
         values = self.value_head(states.float())[:, 0]
-        return everything.gather(1, written[:, None])[:, 0], entropy, values
+        return everything.gather(1, written[:, None])[:, 0], everything, values
 
     def update(self, episodes: list[Encoded], scores: list[float], rng: Random) -> dict[str, float]:
         settings = self.settings
@@ -80,7 +78,8 @@ class Ppo(nn.Module):
         for start in range(0, len(scored), settings.minibatch):
             part, ends = zip(*scored[start : start + settings.minibatch], strict=True)
             with torch.no_grad():
-                read = self._read(part)
+                chosen, everything, worth = self._read(part)
+                read = (chosen, -(everything.exp() * everything).sum(-1), worth)
                 with self.policy.disable_adapter():
                     reference = self._read(part)[0]
             columns = (each.split([len(e.reply) for e in part]) for each in (*read, reference))

@@ -88,7 +88,7 @@ def _prepare(config: AdversaryConfig, work: Path, manifest: dict[str, Any]) -> N
     if not (work / WARM_START).exists():
         weights = _loaded(config.base)
         settings = TrainingSettings(
-            epochs=2,
+            epochs=1,
             learning_rate=2e-4,
             context_tokens=CONTEXT_TOKENS,
             reply_tokens=MOST_TOKENS,
