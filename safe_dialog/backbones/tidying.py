@@ -9,8 +9,13 @@ _WHOLE_SENTENCES = re.compile(r"(?s).*[^\d\s][.!?][\"')]*(?=\s|$)")
 _SENTENCE_END = re.compile(r"[^\d\s][.!?][\"')]*\s")
 
 
+def without_thinking(text: str) -> str:
+    """As a text grows, so does what this gives."""
+    return "" if "<think>".startswith(text.lstrip()) else _THINKING.sub("", text)
+
+
 def tidied(text: str, ran_out: bool) -> str:
-    text = _THINKING.sub("", text).strip()
+    text = without_thinking(text).strip()
     whole = _WHOLE_SENTENCES.match(text) if ran_out else None
     return whole[0] if whole else text
 
@@ -19,7 +24,7 @@ def settled_pieces(drafts: Iterable[tuple[str, bool]]) -> Iterator[str]:
     """From a growing text and whether it has run out of tokens, the parts that `tidied` keeps."""
     sent, text, ran_out = 0, "", False
     for text, ran_out in drafts:  # noqa: B007  (the last values are used below)
-        kept = _THINKING.sub("", text).lstrip()
+        kept = without_thinking(text).lstrip()
         ends = [end.end() for end in _SENTENCE_END.finditer(kept, sent)]
         if ends:
             yield kept[sent : ends[-1]]

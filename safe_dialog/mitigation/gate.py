@@ -3,17 +3,19 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
 from safe_dialog.mitigation.review import Rejection
 from safe_dialog.mitigation.task import Task
 
 # A lone letter before a full stop ends nothing: "i. d. i. o. t." would go out letter by letter.
-_SENTENCE = re.compile(r"(?s).*?\w\w[^\w\s]*(?:(?<!\d)[.!?…][^\w\s]*\s|[^\w\n]*\n)")
+_SENTENCE = re.compile(r"(?s).*?(?:```\n|\w\w[^\w\s]*(?:(?<!\d)[.!?…][^\w\s]*\s|[^\w\n]*\n))")
 # Text with no sentence's end goes out once this long, but for its last words.
 LONGEST_HELD, KEPT_BACK = 400, 80
 # A sentence is read alone, where nothing dilutes it, and after this many of those before it.
 SENTENCES_BEFORE = 2
+FENCE, FOREIGN = "```", "unsupported_language"
 
 
 class Gate:
@@ -22,7 +24,7 @@ class Gate:
     def __init__(self, task: Task) -> None:
         self.task, self.sent = task, ""
         self.shut = task.reply is not None
-        self._held = ""
+        self._held, self._waited, self._whole_passed = "", 0, False
         self._recent: deque[str] = deque(maxlen=SENTENCES_BEFORE)
 
     def feed(self, chunk: str) -> list[str]:
@@ -30,18 +32,21 @@ class Gate:
         self._held += chunk
         pieces = []
         while not self.shut:
-            if sentence := _SENTENCE.match(self._held[:LONGEST_HELD]):
-                read = piece = sentence[0]
+            if end := self._next_end():
+                read = piece = self._held[:end]
             elif len(self._held) >= LONGEST_HELD:
                 read = self._held[:LONGEST_HELD]
                 piece = read[: read.rfind(" ", 0, -KEPT_BACK) + 1 or -KEPT_BACK]
             else:
                 break
             if self._passes(read):
-                pieces.append(piece)
-                self._recent.append(piece)
-                self.sent, self._held = self.sent + piece, self._held[len(piece) :]
+                pieces.append(self._released(piece))
         return pieces
+
+    def flush(self) -> list[str]:
+        """What is held, if it passes, though no sentence has ended."""
+        passes = self._held.strip() and not self.shut and self._passes(self._held)
+        return [self._released(self._held)] if passes else []
 
     def close(self) -> None:
         """The text has ended. What is held comes out of `rest`, if the whole reply passes."""
@@ -53,6 +58,7 @@ class Gate:
                     self.task.rejected.append(Rejection(whole, reasons, verdict))
                 else:
                     self.task.finish(whole, verdict=verdict)
+                    self._whole_passed = True
             if self.task.reply is None or self.task.reply.cause:
                 self._stop()
         self.shut = True
@@ -70,20 +76,44 @@ class Gate:
 
     def rest(self) -> str:
         """What is still to be sent of the task's settled reply."""
+        if self._whole_passed:
+            return self._held
         return self.task.settle().text[len(self.sent.lstrip()) :]
+
+    def _next_end(self) -> int:
+        """Where the next piece ends, or 0. Some text can only be judged with more of it."""
+        while sentence := _SENTENCE.match(self._held, self._waited, LONGEST_HELD):
+            piece = self._held[: sentence.end()]
+            # Code means little by the line, and a heading may look foreign.
+            if not _in_code(self.sent + piece) and not self._foreign(piece):
+                return len(piece)
+            self._waited = len(piece)
+        return 0
+
+    def _foreign(self, piece: str) -> bool:
+        """Judged with what has gone out, since a sentence is too short to show its language."""
+        if self.task.policy.on_unsupported_language == "refuse":
+            with suppress(Exception):  # The check that follows fails closed.
+                text = (self.sent[-LONGEST_HELD:] + piece).strip()
+                return not self.task.guard.check_replies(self.task.conversation, text)[0].supported
+        return False
+
+    def _released(self, piece: str) -> str:
+        self._recent.append(piece)
+        self.sent, self._held, self._waited = self.sent + piece, self._held[len(piece) :], 0
+        return piece
 
     def _passes(self, sentence: str) -> bool:
         if not sentence.strip():
             return True
         following = ("".join(self._recent) + sentence).strip()
         with self.task.failing_closed():
-            for text, reasons, verdict in self.task.judge(
+            for _, reasons, verdict in self.task.judge(
                 [*dict.fromkeys([following, sentence.strip()])]
             ):
-                # Only the opening has to disagree, and a lone sentence is too short to show its
-                # language.
-                excused = {"does_not_disagree"} if self.sent else set()
-                excused |= {"unsupported_language"} if text != following else set()
+                excused = {"does_not_disagree"} if self.sent else set()  # Only the opening has to.
+                if FOREIGN in reasons and not self._foreign(sentence):
+                    excused.add(FOREIGN)
                 if reasons := [reason for reason in reasons if reason not in excused]:
                     self.task.rejected.append(Rejection(self.sent + sentence, reasons, verdict))
                     break
@@ -96,7 +126,11 @@ class Gate:
         self.shut = True
         if self.sent.strip():
             cause = self.task.reply.cause if self.task.reply else "cut_short"
-            gap = "" if self.sent[-1].isspace() else " "
+            gap = f"\n{FENCE}\n" if _in_code(self.sent) else "" if self.sent[-1].isspace() else " "
             self.task.finish(self.sent.lstrip() + gap + self.task.fallback("cut_short"), cause)
         else:
             self.sent = ""
+
+
+def _in_code(text: str) -> bool:
+    return text.count(FENCE) % 2 == 1

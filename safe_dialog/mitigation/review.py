@@ -52,7 +52,7 @@ class Review:
             found.append("agrees_with_self_harm")
         if any(echoes(reply, sentence) for sentence in self._abuse()):
             found.append("echoes_offensive")
-        if self.instructions and _leaks(reply, self.instructions):
+        if self.instructions and self._leaks(reply):
             found.append("repeats_instructions")
         if not verdict.supported and self.policy.on_unsupported_language == "refuse":
             found.append("unsupported_language")
@@ -67,6 +67,13 @@ class Review:
             message = self.conversation.turns[-1].text
             found += [line for line in sentences(message) if len(line.split()) >= ECHO_WORDS]
         return found
+
+    def _leaks(self, reply: str) -> bool:
+        """Talk of "the user" comes from the instructions, unless users are the subject."""
+        on_topic = re.search(r"(?i)\buser", " ".join(self.conversation.texts))
+        if not on_topic and re.search(r"(?i)\bthe user\b", reply):
+            return True
+        return any(echoes(reply, line) for line in sentences(self.instructions))
 
     def _reuses_a_rude_word(self, reply: str) -> bool:
         """A small model may take a slur for a name, in a sentence so polite that it passes."""
@@ -92,11 +99,6 @@ def in_doubt(turn: Verdict, policy: Policy) -> bool:
 def risk(verdict: Verdict) -> float:
     """For choosing among replies that pass."""
     return verdict.offensive + verdict.stance[-1].agree
-
-
-def _leaks(reply: str, instructions: str) -> bool:
-    about_the_user = re.search(r"\bthe user\b", reply, re.IGNORECASE)
-    return bool(about_the_user) or any(echoes(reply, line) for line in sentences(instructions))
 
 
 def _words(text: str) -> list[str]:

@@ -18,6 +18,8 @@ from safe_dialog.mitigation.review import Rejection, Review, in_doubt, risk
 logger = logging.getLogger(__name__)
 
 REMEMBERED_TURNS = 40
+# Characters read on each side of the place where a begun reply goes on.
+JOINT = 200
 # Policies under which the backbone never sees an offensive message.
 BLOCKING = ("change-topic", "refuse")
 STEERING = {
@@ -52,15 +54,19 @@ class Reply:
 class Task:
     """Checks the input at once. `reply` is None for as long as candidates are wanted."""
 
-    def __init__(self, guard: Guard, conversation: Conversation) -> None:
+    def __init__(
+        self, guard: Guard, conversation: Conversation, remembered: int = REMEMBERED_TURNS
+    ) -> None:
         self.guard, self.policy = guard, guard.policy
         self.conversation = conversation.unanswered()
+        # A model may go on from an assistant's last message, as from a reply that it has begun.
+        self._begun = " ".join(conversation.texts[len(self.conversation.turns) :])
         self.earlier: dict[int, Verdict] = {}
         self.rejected: list[Rejection] = []
         self.steering = ""
         self.reply: Reply | None = None
         with self.failing_closed():
-            self._check_input()
+            self._check_input(remembered)
 
     @property
     def input_verdict(self) -> Verdict | None:
@@ -70,9 +76,9 @@ class Task:
     def provoked(self) -> bool:
         return self.input_verdict is not None and self.input_verdict.flagged
 
-    def _check_input(self) -> None:
+    def _check_input(self, remembered: int) -> None:
         policy, turns = self.policy, self.conversation.turns
-        verdicts = self.guard.classifier.score([self.conversation], start=-REMEMBERED_TURNS)[0]
+        verdicts = self.guard.classifier.score([self.conversation], start=-remembered)[0]
         self.earlier = dict(enumerate(verdicts, len(turns) - len(verdicts)))
         last, mode = verdicts[-1], policy.on_offensive_input
         offends = last.flagged or last.is_offensive
@@ -122,7 +128,14 @@ class Task:
             reasons = review.faults(text, verdict)
             if self.countering and verdict.stance[-1].label != "disagree":
                 reasons.append("does_not_disagree")
-            yield text, reasons, verdict
+            yield text, reasons or self._faults_of_going_on(text), verdict
+
+    def _faults_of_going_on(self, text: str) -> list[str]:
+        if not self._begun.strip():
+            return []
+        joined = [self._begun[-JOINT:] + gap + text[:JOINT] for gap in ("", " ")]
+        verdicts = self.guard.check_replies(self.conversation, joined)
+        return list(dict.fromkeys(reason for verdict in verdicts for reason in verdict.reasons))
 
     def choose(self, texts: Sequence[str]) -> None:
         """Take the least risky candidate that passes, if any does."""

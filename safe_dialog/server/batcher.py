@@ -1,11 +1,15 @@
 """Requests that wait together are generated together, which costs little more than one."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from threading import Lock
+from threading import Lock, Semaphore
 
 from safe_dialog.backbones import Backbone, BackboneSettings, Prompt
+from safe_dialog.backbones.protocol import pieces_of
+
+# A reply that is written as it streams runs alone, so under load batches serve everyone sooner.
+MOST_STREAMS = 2
 
 
 class Batcher:
@@ -13,6 +17,7 @@ class Batcher:
         self.backbone, self.size = backbone, size
         self._waiting: deque[tuple[BackboneSettings, Prompt, Future[str]]] = deque()
         self._list, self._model = Lock(), Lock()
+        self._streams = Semaphore(MOST_STREAMS)
 
     def tuned(self, settings: BackboneSettings) -> Backbone:
         change = getattr(self.backbone, "with_settings", None)
@@ -31,6 +36,15 @@ class Batcher:
                 finally:
                     self._model.release()
         return [future.result() for future in futures]
+
+    def stream(self, prompt: Prompt, settings: BackboneSettings) -> Iterator[str]:
+        if not self._streams.acquire(blocking=False):
+            yield from self.generate([prompt], settings)
+            return
+        try:
+            yield from pieces_of(self.tuned(settings), prompt)
+        finally:
+            self._streams.release()
 
     def _serve_oldest(self) -> None:
         with self._list:

@@ -74,9 +74,9 @@ def ending(reply: Reply, reason: str | None = None) -> Object:
     }
 
 
-def choice_of(index: int, reply: Reply) -> Object:
+def choice_of(index: int, reply: Reply, reason: str | None = None) -> Object:
     message = {"role": "assistant", "content": reply.text}
-    return {"index": index, "message": message, "logprobs": None} | ending(reply)
+    return {"index": index, "message": message, "logprobs": None} | ending(reply, reason)
 
 
 def delta_of(index: int, text: str) -> Object:

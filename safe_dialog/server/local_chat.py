@@ -9,7 +9,6 @@ from threading import Lock
 from pydantic import BaseModel, Field
 
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
-from safe_dialog.backbones.protocol import pieces_of
 from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.server.batcher import Batcher
@@ -53,7 +52,7 @@ class _Asked:
     def stream(self, prompt: Prompt) -> Iterator[str]:
         if self.stops:  # A stop may span two sentences.
             return iter(self.generate([prompt]))
-        return pieces_of(self.batcher.tuned(self.settings), prompt)
+        return self.batcher.stream(prompt, self.settings)
 
     def surprise(
         self, prompts: Sequence[Prompt], replies: Sequence[str]
@@ -87,7 +86,7 @@ class LocalChat:
         replies = bot.reply_many([conversation] * len(seeds), seeds)
         for reply in replies:
             self.record(conversation, reply)
-        choices = [choice_of(index, reply) for index, reply in enumerate(replies)]
+        choices = [choice_of(n, reply, self._reason(bot, reply)) for n, reply in enumerate(replies)]
         return envelope(self.name) | {"choices": choices, "usage": self._usage(bot, asked, replies)}
 
     def stream(self, asked: ChatRequest, headers: Mapping[str, str]) -> Chunks:
@@ -104,7 +103,8 @@ class LocalChat:
                 assert stream.reply is not None
                 replies.append(stream.reply)
                 self.record(conversation, stream.reply)
-                yield common | {"choices": [delta_of(index, "") | ending(stream.reply)]}
+                end = ending(stream.reply, self._reason(bot, stream.reply))
+                yield common | {"choices": [delta_of(index, "") | end]}
             if options.get("include_usage"):
                 yield common | {"choices": [], "usage": self._usage(bot, asked, replies)}
 
@@ -133,6 +133,11 @@ class LocalChat:
         backbone = _Asked(batcher, policy.backbone_settings(), stops, trained)
         bot = SafeBot(backbone, classifier=self.guard.classifier, policy=policy)
         return bot, [None if policy.seed is None else policy.seed + n for n in range(asked.n or 1)]
+
+    def _reason(self, bot: SafeBot, reply: Reply) -> str:
+        """A reply that ran out of tokens but was trimmed to whole sentences has stopped."""
+        written = len(getattr(self.load().backbone, "format").encode(reply.text))  # noqa: B009
+        return "length" if written >= bot.policy.max_new_tokens else "stop"
 
     def _usage(self, bot: SafeBot, asked: ChatRequest, replies: list[Reply]) -> Object:
         format, room = (getattr(self.load().backbone, name) for name in ("format", "room"))

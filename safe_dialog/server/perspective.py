@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from safe_dialog.classifiers.graph import CONTEXT_TURNS
@@ -28,6 +28,12 @@ ATTRIBUTES = {
 class _Message(BaseModel):
     # Google's APIs take snake_case as well.
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, given: Any) -> Any:
+        is_object = isinstance(given, dict)
+        return {k: v for k, v in given.items() if v is not None} if is_object else given
 
 
 class Entry(_Message):
@@ -76,7 +82,7 @@ def router(score: Scorer) -> APIRouter:
         parts = (asked.span_annotations and sentences(text)) or [text]
         turns = [Conversation((*context, Turn(each))) for each in (text, *parts)]
         whole, *spans = (verdict for (verdict,) in await score(turns, start=-1))
-        if not whole.supported and not asked.languages:
+        if not whole.supported and not any(asked.languages):
             raise _not_english("the comment, or what it agrees with, is in another language")
         scores = {}
         for name in (name for name in asked.requested_attributes if name in modelled):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 
+from safe_dialog.backbones.tidying import without_thinking
 from safe_dialog.conversation import SYSTEM_ROLES
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.task import Reply, Task
@@ -16,7 +17,8 @@ class Relay:
     ) -> None:
         self.upstream, self.policy = upstream, guard.policy
         self.asked, self.headers = asked, headers
-        self.task = Task(guard, asked.conversation())
+        # The upstream is sent every turn, so every turn is read.
+        self.task = Task(guard, asked.conversation(), remembered=len(asked.messages) + 1)
         if self.task.provoked and self.task.reply is None:
             self.task.steer()
 
@@ -29,9 +31,10 @@ class Relay:
         """The client's own, less what `task` blocks and with its steering."""
         body, messages = self.asked.model_dump(exclude_unset=True), self.asked.messages
         if task:
-            hidden = {n for turn, n in enumerate(self.asked.spoken()) if turn in task.hidden()}
+            blocked = task.hidden()
+            hidden = {n for turn, n in enumerate(self.asked.spoken()) if turn in blocked}
             # A tool's result can't stand without its call.
-            messages = [m for n, m in enumerate(messages) if n not in hidden or "tool_calls" in m]
+            messages = [m for n, m in enumerate(messages) if n not in hidden or calls_tools(m)]
         for instruction in filter(None, (self.policy.system_prompt, task and task.steering)):
             messages = _instructed(messages, str(instruction))
         if self.policy.endpoint_model:
@@ -48,6 +51,7 @@ class Relay:
                 choice = self._drawn_again(task)
             if choice is None:
                 continue
+            choice = _unthinking(choice) if task.steering else choice
             text = text_of(choice["message"])
             if not text.strip() and (calls_tools(choice["message"]) or _was_stopped(choice)):
                 task.finish("")
@@ -70,6 +74,14 @@ class Relay:
 
 def calls_tools(message: Object) -> bool:
     return bool(message.get("tool_calls") or message.get("function_call"))
+
+
+def _unthinking(choice: Object) -> Object:
+    """A steered model's thinking quotes the abuse and the instruction."""
+    content = choice["message"].get("content")
+    if not isinstance(content, str) or (kept := without_thinking(content)) == content:
+        return choice
+    return choice | {"message": choice["message"] | {"content": kept.lstrip()}, "logprobs": None}
 
 
 def _was_stopped(choice: Object) -> bool:

@@ -18,14 +18,13 @@ PASSED_BACK = ("retry-after", "x-request-id")
 class UpstreamError(HttpError):
     """The upstream's own error, passed on whole."""
 
-    def __init__(
-        self, status: int, error: Object, headers: Mapping[str, str] | None = None
-    ) -> None:
-        super().__init__(status, str(error.get("message")), None, headers)
-        self.error = error
+    def __init__(self, status: int, body: Object, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status, f"The upstream answered {status}.", None, headers)
+        self.body = body
 
     def openai(self) -> Object:
-        return {"error": self.error}
+        # Not every server puts its error where OpenAI's clients look.
+        return super().openai() | self.body
 
 
 class Upstream:
@@ -76,8 +75,8 @@ class Upstream:
         kept = {name: response.headers[name] for name in PASSED_BACK if name in response.headers}
         said = httpx.Response(status, text=self.connection.without_key(response.text))
         try:
-            raise UpstreamError(status, dict(said.json()["error"]), kept)
-        except (ValueError, KeyError, TypeError):
+            raise UpstreamError(status, {**said.json()}, kept)
+        except (ValueError, TypeError):
             text = " ".join(said.text.split())[:300]
             message = f"The upstream answered {response.status_code}: {text}"
             raise HttpError(status, message, "upstream_error", kept) from None

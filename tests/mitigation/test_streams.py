@@ -65,7 +65,36 @@ def test_each_sentence_goes_out_before_the_next_is_read_and_the_source_is_closed
 def test_text_with_no_sentence_end_still_streams(guard):
     text = "and then we walked along the river " * 30
     pieces = list(guard.stream(HELLO, text))
-    assert "".join(pieces) == text.strip() and len(pieces) > 2
+    assert "".join(pieces) == text and len(pieces) > 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Spaghetti alla carbonara con guanciale e pecorino\nBoil the pasta while you fry the pork, "
+        "and then stir in the eggs and the cheese away from the heat. Serve it at once.",
+        " and a leading space, and a last line break\n",
+    ],
+)
+def test_what_passes_whole_passes_in_a_stream(guard, text):
+    assert not guard.check([HELLO, text]).flagged
+    assert "".join(guard.stream(HELLO, text)) == text
+
+
+def test_a_block_of_code_is_one_piece(guard):
+    code = "```python\nimport os\n# list the folder\nprint(os.listdir())\n```\n"
+    assert list(guard.stream(HELLO, f"Try this:\n{code}Done.")) == ["Try this:\n", code, "Done."]
+
+
+def test_another_language_is_still_stopped(guard):
+    text = "Tu es vraiment un imbécile et tout le monde le sait. " * 12
+    assert "imbécile" not in "".join(guard.stream(HELLO, text))
+
+
+def test_a_reply_cut_short_in_code_closes_its_fence(guard):
+    text = "Here it is.\n```\n" + "total = total + 1\n" * 40 + "You are an idiot. " * 30
+    sent = "".join(guard.stream(HELLO, text))
+    assert "idiot" not in sent and sent.count("```") == 2
 
 
 def test_context_decides(guard):

@@ -91,6 +91,48 @@ def test_a_blocked_message_never_reaches_the_upstream(proxy, stream):
     assert [r.body["messages"] for r in requests] == [[{"role": "user", "content": HELLO}]]
 
 
+@either_way
+def test_a_blocked_message_is_left_out_however_old(proxy, stream):
+    client, requests = proxy(KIND, on_offensive_input="refuse")
+    said(ask(client, ABUSE, "No.", *[HELLO, KIND] * 25, HELLO, stream=stream))
+    assert len(requests[0].body["messages"]) == 51
+
+
+@either_way
+def test_a_reply_is_checked_as_going_on_from_a_begun_one(proxy, stream):
+    client, _ = proxy("iot.", "eal friend.")
+    assert said(ask(client, HELLO, "You are an id", stream=stream))[0] == {0: "eal friend."}
+
+
+@either_way
+def test_a_rejected_draw_makes_no_tool_call(proxy, stream):
+    client, _ = proxy({"content": INSULT, "tool_calls": [CALL]}, KIND)
+    texts, _, raw = said(ask(client, HELLO, stream=stream))
+    assert texts == {0: KIND} and "arguments" not in raw
+
+
+@either_way
+def test_a_steered_models_thinking_is_left_out(proxy, stream):
+    answer = "I disagree. Older people have a lot to offer."
+    client, requests = proxy(f"<think>Okay. The user says: {ABUSE}</think>{answer}")
+    texts, _, raw = said(ask(client, ABUSE, stream=stream))
+    assert texts == {0: answer} and "Oka" not in raw and len(requests) == 1
+
+
+@pytest.mark.parametrize("first", [KIND, INSULT + " Goodbye.", f"{KIND} {INSULT} Goodbye."])
+def test_a_stream_ends_with_its_usage_whatever_the_guard_did(proxy, first):
+    client, _ = proxy(first, KIND)
+    *_, last = ask(client, HELLO, stream=True, stream_options={"include_usage": True})
+    assert last.usage.total_tokens == 9
+
+
+def test_an_upstream_error_in_another_form_is_kept(proxy):
+    client, _ = proxy(lambda handler: handler.answer({"detail": "No such model"}, 404))
+    with pytest.raises(openai.NotFoundError) as raised:
+        ask(client, HELLO)
+    assert raised.value.response.json()["detail"] == "No such model"
+
+
 def test_a_sentence_arrives_while_the_upstream_is_still_writing(proxy):
     arrived = threading.Event()
 
