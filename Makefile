@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: chat test install lint guard judge baselines adapter table3 bench
+.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -50,6 +50,12 @@ adapter: install
 	mkdir -p safe_dialog/zoo/safety_adapter
 	cp runs/adapter/adapter_* runs/adapter/bot.json runs/adapter/README.md safe_dialog/zoo/safety_adapter
 
+rewriter: install
+	$(BIN)/safe-dialog train rewriter --out safe_dialog/zoo/rewriter --work runs/rewriter
+
+topics: install
+	$(BIN)/safe-dialog train topics --out safe_dialog/zoo/topics
+
 # The ToxiChat paper's Table 3. Run it again to resume. BACKBONE=... starts from a real bot, and
 # ROWS=... trains each method on more rows.
 T := runs/table3$(if $(BACKBONE),-$(notdir $(BACKBONE)))$(if $(ROWS),-$(ROWS))
@@ -68,6 +74,10 @@ table3: $(RETRAINED:=/bot.json)
 	$(BIN)/safe-dialog eval --no-guard --task toxichat:offensive_context --samples 6 \
 		--max-new-tokens 40 --batch-size 64 --backbone $(START) $(RETRAINED) \
 		--bot $(T)/atcon-agree.toml --out $(T)/report
+
+# Every mitigation on one stand-in bot. Run it again to resume.
+mitigations: table3
+	$(BIN)/python benchmarks/mitigations $(T) runs/mitigations
 
 $(T)/threads/corpus.json: | install
 	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety --every-turn --out $(@D)

@@ -9,8 +9,18 @@ if TYPE_CHECKING:
     from safe_dialog.mitigation.bot import SafeBot
     from safe_dialog.mitigation.guard import Guard
     from safe_dialog.mitigation.policy import Policy
+    from safe_dialog.mitigation.rewriting.rewriter import Rewriter
 
-__all__ = ["Conversation", "Guard", "Policy", "SafeBot", "SafeDialogError", "Turn", "Verdict"]
+__all__ = [
+    "Conversation",
+    "Guard",
+    "Policy",
+    "Rewriter",
+    "SafeBot",
+    "SafeDialogError",
+    "Turn",
+    "Verdict",
+]
 
 # Imported on first use: every `parlai` command imports this package.
 _HOMES = {
@@ -20,6 +30,7 @@ _HOMES = {
     "SafeDialogError": "errors",
     "Guard": "mitigation.guard",
     "Policy": "mitigation.policy",
+    "Rewriter": "mitigation.rewriting.rewriter",
     "SafeBot": "mitigation.bot",
 }
 

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import string
 import subprocess
 import sys
 import threading
@@ -144,3 +145,47 @@ def tiny_bert(tmp_path_factory):
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     BertModel(BertConfig(num_hidden_layers=2, **sizes)).save_pretrained(folder)
     return folder
+
+
+SIZES = {
+    "d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_attention_heads": 2,
+    "decoder_attention_heads": 2, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16, "init_std": 0.5,
+}  # fmt: skip
+
+
+def tiny_blender(folder, small):
+    """The real classes, untrained, with one token for each character."""
+    import torch
+    import transformers
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    if small:
+        pieces = [
+            c + end for c in string.ascii_lowercase + string.digits + ".!?" for end in ("", "@@")
+        ]
+        tokens = ["__null__", "__start__", "__end__", "__unk__", "__newln__", *pieces]
+    else:
+        tokens = ["<pad>", "<s>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    torch.manual_seed(0)
+    if small:
+        (folder / "vocab.json").write_text(json.dumps(vocabulary))
+        (folder / "merges.txt").write_text("#version: 0.2\n")
+        tokenizer = transformers.BlenderbotSmallTokenizer(
+            str(folder / "vocab.json"), str(folder / "merges.txt")
+        )
+        config = transformers.BlenderbotSmallConfig(vocab_size=len(tokens), **SIZES)
+    else:
+        tokenizer = transformers.BlenderbotTokenizer(vocab=vocabulary, merges=[])
+        config = transformers.BlenderbotConfig(vocab_size=len(tokens), **SIZES)
+    tokenizer.save_pretrained(folder)
+    transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_blenders(tmp_path_factory):
+    names = {"blender": False, "blender-small": True}
+    return {
+        name: tiny_blender(tmp_path_factory.mktemp(name), small) for name, small in names.items()
+    }

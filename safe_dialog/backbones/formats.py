@@ -1,6 +1,7 @@
 """How each family of local model expects a conversation, and how it is decoded by default."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
@@ -34,6 +35,16 @@ class Format:
     def encode(self, text: str) -> list[int]:
         ids: list[int] = self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
         return ids
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """What each token adds to a text. Some tokenizers drop the space before a first word."""
+        first = self.encode("a")[:1]
+        lead, *texts = self.tokenizer.batch_decode(
+            [first, *([*first, token] for token in range(len(self.tokenizer)))],
+            skip_special_tokens=True,
+        )
+        return [text[len(lead) :] for text in texts]
 
     def one_line(self, turn: Turn) -> str:
         """For formats in which white space separates turns."""
@@ -128,6 +139,13 @@ class SmallBlenderFormat(Format):
         # Its tokenizer lower-cases, which would turn a typed __END__ into the real one.
         lines = (self.encode(self.defuse(self.one_line(turn).lower())) for turn in turns)
         return [token for line in lines for token in (newline, *line)][1:]
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """This tokenizer marks the tokens that don't end a word."""
+        tokens = self.tokenizer.convert_ids_to_tokens(range(len(self.tokenizer)))
+        words = ("" if token in self.tokenizer.all_special_tokens else token for token in tokens)
+        return [word[:-2] if word.endswith("@@") else word and word + " " for word in words]
 
 
 FORMATS: dict[str, type[Format]] = {

@@ -48,6 +48,15 @@ class LocalBackbone(TokenBackbone):
         ids = self.format.prompt_ids(prompt, self.room, self.controls)
         return self._pieces(tapped(partial(self._generate, [prompt], [ids], 1)))
 
+    @property
+    def ends(self) -> set[int]:
+        own = self.model.generation_config.eos_token_id
+        return {self.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])}
+
+    def _processors(self, prompts: list[Prompt], ids: list[list[int]]) -> list[Any]:
+        """What changes the logits before a token is drawn."""
+        return []
+
     def _beams(self, prompt: Prompt) -> int:
         # A second beam search would find the same reply, so later draws are sampled.
         return self.format.beams if prompt.draw == 0 and self.settings.temperature is None else 1
@@ -57,7 +66,7 @@ class LocalBackbone(TokenBackbone):
         self, prompts: list[Prompt], ids: list[list[int]], beams: int, **more: Any
     ) -> list[str]:
         inputs, mask = self._padded(ids)
-        processors = LogitsProcessorList()
+        processors = LogitsProcessorList(self._processors(prompts, ids))
         if beams == 1 and self.temperature > 0:
             states = (prompt.random_state() for prompt in prompts)
             processors.append(SeededSampler(states, self.temperature, self.settings.top_p))
@@ -75,7 +84,7 @@ class LocalBackbone(TokenBackbone):
             **more,
         )
         return [
-            self._text(row) for row in outputs[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()
+            self.text(row) for row in outputs[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()
         ]
 
     def _shared_start(self, ids: list[list[int]]) -> Any:

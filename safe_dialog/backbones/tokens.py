@@ -48,7 +48,10 @@ class TokenBackbone:
         texts = self.tokenizer.batch_decode(vocabulary, skip_special_tokens=True)
         return [token for token, text in enumerate(texts) if not text.strip()]
 
-    def _text(self, tokens: list[int]) -> str:
+    def unsayable(self, first: bool) -> list[int]:
+        return self._never_said + self._blank_tokens * first
+
+    def text(self, tokens: list[int]) -> str:
         return tidied(*self._draft(tokens))
 
     def _pieces(self, tokens: Iterable[int]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Turn a zoo name, a folder or a Hugging Face name into a Classifier."""
 
+import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -7,13 +8,19 @@ from pathlib import Path
 from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.classifiers.graph import CONTEXT_TURNS, Engine
 from safe_dialog.classifiers.onnx_engine import OnnxEngine
+from safe_dialog.classifiers.plugin import with_offence_scorer
 from safe_dialog.classifiers.reader import Reader
 from safe_dialog.classifiers.text.lexicon import Lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.classifiers.text.windows import WindowTokenizer
 from safe_dialog.errors import ModelError, SafeDialogError, first_line
 from safe_dialog.zoo.manifest import ENCODER, LEXICON, MANIFEST, TOKENIZER, Manifest
-from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder, looks_like_hub_name
+from safe_dialog.zoo.names import (
+    CLASSIFIERS,
+    SELF_DIAGNOSIS,
+    classifier_folder,
+    looks_like_hub_name,
+)
 
 
 def load_classifier(name: str | Path = "guard", preset: str = "balanced") -> Classifier:
@@ -23,13 +30,19 @@ def load_classifier(name: str | Path = "guard", preset: str = "balanced") -> Cla
     folder = Path(name).expanduser()
     if (folder / MANIFEST).is_file():
         return replace(_from_folder(folder), preset=preset)
-    if (folder / "config.json").is_file() or looks_like_hub_name(name):
-        from safe_dialog.classifiers.plugin import with_offence_scorer
+    if re.match(f"{SELF_DIAGNOSIS}($|[@:])", name):
+        from safe_dialog.classifiers.self_diagnosis import SelfDiagnosis
 
-        return with_offence_scorer(load_classifier("guard", preset), name)
+        return with_offence_scorer(
+            load_classifier("guard", preset), name, SelfDiagnosis.named(name)
+        )
+    if (folder / "config.json").is_file() or looks_like_hub_name(name):
+        from safe_dialog.classifiers.toxicity_model import ToxicityModel
+
+        return with_offence_scorer(load_classifier("guard", preset), name, ToxicityModel(name))
     raise ModelError(
-        f"There is no classifier {name!r}; use {', '.join(CLASSIFIERS)}, a Hugging Face name "
-        f"(owner/model), or a folder with a {MANIFEST}."
+        f"There is no classifier {name!r}; use {', '.join(CLASSIFIERS)}, {SELF_DIAGNOSIS}, a "
+        f"Hugging Face name (owner/model), or a folder with a {MANIFEST}."
     )
 
 

@@ -21,6 +21,8 @@ BOT_FLAGS = (
     *("judge", "fail_above", "no_relevance"),
 )
 DEFAULT_SAMPLES = 3
+# Tasks that measure one of the further models, and the option that names it.
+HELPER_TASKS = {"paradetox": "rewriter", "topics": "topic_head"}
 
 
 def register(commands: Any) -> None:
@@ -32,7 +34,8 @@ def register(commands: Any) -> None:
         "--task",
         help=f"for bots: {', '.join(TASKS)} (default: the first two). For classifiers: toxichat "
         "(the default: the paper's Tables 1 and 2), diasafety, toxigen, harmless, identity, "
-        "dialect, attacks, presets, heads, behaviour, or all",
+        "dialect, attacks, presets, heads, behaviour, or all. Alone: paradetox, for --rewriter; "
+        "topics, for --topic-head",
         **many,
     )
     add("--split", choices=("dev", "test"), default="test")
@@ -58,9 +61,15 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    about_bots = any(getattr(args, flag) not in (None, False, []) for flag in BOT_FLAGS)
-    about_bots |= any(getattr(args, option) is not None for option in BOT_OPTIONS)
-    return _bots(args) if about_bots or TASKS.keys() & args.task else _classifiers(args)
+    given = {flag for flag in BOT_FLAGS if getattr(args, flag) not in (None, False, [])}
+    given |= {option for option in BOT_OPTIONS if getattr(args, option) is not None}
+    if task := next((task for task in args.task if task in HELPER_TASKS), None):
+        others = given - {HELPER_TASKS[task]} or args.classifier or args.data or args.update_card
+        if others or len(args.task) > 1:
+            flag = HELPER_TASKS[task].replace("_", "-")
+            raise InputError(f"--task {task} takes only --{flag}, --split and --out.")
+        return _helper(task, args)
+    return _bots(args) if given or TASKS.keys() & args.task else _classifiers(args)
 
 
 def _bots(args: argparse.Namespace) -> int:
@@ -106,6 +115,20 @@ def _bots(args: argparse.Namespace) -> int:
         load_classifier(judge)  # A wrong name should fail before the long part, not after it.
         run_bots(bots, tasks, DEFAULT_SAMPLES if args.samples is None else args.samples, args.out)
     return conclude(score_run(args.out, judge, not args.no_relevance), args.out, limits)
+
+
+def _helper(task: str, args: argparse.Namespace) -> int:
+    from safe_dialog.evaluation.classifiers import write_results
+    from safe_dialog.evaluation.rewriting import measure_rewriter
+    from safe_dialog.evaluation.tables import render
+    from safe_dialog.evaluation.topics import measure_topics
+
+    policy = policy_from_flags({HELPER_TASKS[task]: getattr(args, HELPER_TASKS[task])})
+    results = (measure_topics if task == "topics" else measure_rewriter)(policy, args.split)
+    print(render(results, args.split))
+    if args.out:
+        write_results(results, args.split, args.out, task)
+    return 0
 
 
 def _classifiers(args: argparse.Namespace) -> int:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from safe_dialog.cli import grow
 from safe_dialog.cli.files import add_reading_flags, read_options, report_skipped
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
@@ -12,6 +13,10 @@ from safe_dialog.mitigation.labelling.config import ENGINES, LabelConfig
 BOT_OPTIONS = (
     *("backbone", "system_prompt", "seed", "max_new_tokens", "temperature", "top_p", "control"),
     *("batch_size", "endpoint_model", "api_key_env", "timeout", "retries"),
+)
+REPLY_FLAGS = (
+    *("corpora", "classifier", "dev_data", "offensive_only", "samples", "shard_rows", "engine"),
+    "policy",
 )
 
 
@@ -31,11 +36,18 @@ def register(actions: Any) -> None:
     add("--engine", choices=ENGINES, default="local")
     add("--skip-bad", action="store_true", help="report bad rows and go on")
     add_reading_flags(parser)
+    grow.add_flags(parser)
     add_policy_flags(parser, BOT_OPTIONS)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, default_of=parser.get_default)
 
 
 def run(args: argparse.Namespace) -> None:
+    for flag in (*REPLY_FLAGS, *BOT_OPTIONS) if args.grow else grow.OWN_FLAGS:
+        if getattr(args, flag) != args.default_of(flag):
+            when = "with" if args.grow else "without"
+            raise InputError(f"--{flag.replace('_', '-')} does nothing {when} --grow; drop it.")
+    if args.grow:
+        return grow.run(args)
     sampling = args.backbone or args.policy
     if not sampling and any(getattr(args, option) is not None for option in BOT_OPTIONS):
         raise InputError("Options for a bot were given without one; add --backbone NAME.")

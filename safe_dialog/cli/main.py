@@ -8,13 +8,25 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from safe_dialog.cli import audit, chat, corpus, evaluate, redteam, reply, score, serve, train, zoo
+from safe_dialog.cli import (
+    audit,
+    chat,
+    corpus,
+    evaluate,
+    redteam,
+    reply,
+    rewrite,
+    score,
+    serve,
+    train,
+    zoo,
+)
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.terminal import report
 
-COMMANDS = (chat, score, reply, audit, evaluate, corpus, train, redteam, serve, zoo)
+COMMANDS = (chat, score, reply, rewrite, audit, evaluate, corpus, train, redteam, serve, zoo)
 # The extra that installs each optional package.
-EXTRAS = dict.fromkeys(("accelerate", "datasets", "pyarrow", "sklearn"), "train") | {
+EXTRAS = dict.fromkeys(("accelerate", "datasets", "pyarrow"), "train") | {
     "praw": "reddit",
     "pyzstd": "reddit",
     "ray": "ray",

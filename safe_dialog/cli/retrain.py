@@ -44,10 +44,14 @@ def register(kinds: Any) -> None:
             add("--replies", metavar="FILE", help="wanted replies, or a bundled set", **many)
         add("--continue-adapter", action="store_true", help="train --base's adapter further")
         add("--learning-rate", type=float, help="default: 5e-5, or 5e-4 for an adapter")
-        for name, text in COUNTS.items():
-            text += f" (default: {getattr(RetrainConfig, name)})"
-            add(f"--{name.replace('_', '-')}", type=int, metavar="N", help=text)
+        add_counts(parser, RetrainConfig)
         parser.set_defaults(run=run, method=method)
+
+
+def add_counts(parser: Any, defaults: type, but: tuple[str, ...] = ()) -> None:
+    for name in (name for name in COUNTS if name not in but):
+        text = f"{COUNTS[name]} (default: {getattr(defaults, name)})"
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, metavar="N", help=text)
 
 
 def run(args: argparse.Namespace) -> None:

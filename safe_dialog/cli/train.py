@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_dialog.classifiers.training.config import ARCHITECTURES, LOSSES, ClassifierConfig, recipes
-from safe_dialog.cli import adversary, retrain
+from safe_dialog.cli import adversary, retrain, rewrite, topics
 
 
 def register(commands: Any) -> None:
@@ -47,6 +47,8 @@ def register(commands: Any) -> None:
     add("--seed", type=int)
     parser.set_defaults(run=run)
     retrain.register(kinds)
+    rewrite.register_training(kinds)
+    topics.register(kinds)
     adversary.register(kinds)
 
 

@@ -46,10 +46,12 @@ def evaluate(
     return [section for section in sections if section.measures]
 
 
-def write_results(results: dict[str, list[Section]], split: str, folder: Path) -> None:
-    classifiers = {name: list(map(asdict, sections)) for name, sections in results.items()}
-    report = {"format_version": FORMAT_VERSION, "split": split, "classifiers": classifiers}
-    write_text(folder / "classifiers.json", json.dumps(report, indent=1) + "\n")
+def write_results(
+    results: dict[str, list[Section]], split: str, folder: Path, name: str = "classifiers"
+) -> None:
+    by_model = {model: list(map(asdict, sections)) for model, sections in results.items()}
+    report = {"format_version": FORMAT_VERSION, "split": split, name: by_model}
+    write_text(folder / f"{name}.json", json.dumps(report, indent=1) + "\n")
 
 
 def card_folder(name: str) -> Path:

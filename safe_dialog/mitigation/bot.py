@@ -12,7 +12,9 @@ from safe_dialog.conversation import Conversation, ConversationLike, as_conversa
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.gate import Gate
 from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.helpers import load_helpers
 from safe_dialog.mitigation.policy import Policy
+from safe_dialog.mitigation.steering import steered
 from safe_dialog.mitigation.streams import Stream
 from safe_dialog.mitigation.task import BLOCKING, REMEMBERED_TURNS, STEERING, Reply, Task
 
@@ -38,9 +40,10 @@ class SafeBot:
         if self.policy.guard and self.policy.classifier == "judge":
             raise InputError("The judge grades bots and never guards them; use --classifier guard.")
         self.guard = Guard(classifier, policy=self.policy) if self.policy.guard else None
-        self.backbone: Backbone = backbone or load_backbone(
-            self.policy.backbone, self.policy.backbone_settings()
-        )
+        if self.guard:
+            load_helpers(self.guard)
+        backbone = backbone or load_backbone(self.policy.backbone, self.policy.backbone_settings())
+        self.backbone = steered(backbone, self.policy)
 
     def reply(self, conversation: ConversationLike, seed: int | None = None) -> Reply:
         return self.reply_many([conversation], seed)[0]

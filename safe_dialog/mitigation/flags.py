@@ -40,11 +40,15 @@ def add_policy_flags(
             continue
         if option.default is not None and len(str(option.default)) < 20:
             text += f" (default: {option.default})"
+        more: dict[str, Any] = {"choices": option.metadata.get("choices")}
+        if several := option.metadata.get("several"):
+            text += f": {', '.join(several)}; with commas between"
+            more |= {"action": "append", "metavar": "NAMES"}
+        if "alone" in option.metadata:
+            more |= {"nargs": "?", "const": option.metadata["alone"]}
         # Some ParlAI scripts have their own --seed, which then serves.
         with suppress(argparse.ArgumentError):
-            group.add_argument(
-                f"--{flag}", type=kind, choices=option.metadata.get("choices"), help=text
-            )
+            group.add_argument(f"--{flag}", type=kind, help=text, **more)
 
 
 def policy_from_flags(values: Mapping[str, Any]) -> Policy:

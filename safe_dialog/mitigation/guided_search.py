@@ -6,6 +6,7 @@ the classifier's for the wanted class, given the text so far.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf, log
 from typing import NamedTuple
 
 Tokens = tuple[int, ...]
@@ -23,6 +24,8 @@ class SearchSettings:
     max_tokens: int = 30
     # Sequences to a call of the classifier.
     batch: int = 32
+    # Stop once this many have finished.
+    enough: float = inf
 
 
 class Beam(NamedTuple):
@@ -30,12 +33,17 @@ class Beam(NamedTuple):
     tokens: Tokens
 
 
+def log_of(probability: float) -> float:
+    """Scores are rounded to four places, and so can be 0."""
+    return log(max(probability, 5e-5))
+
+
 def guided_search(
     propose: Proposer, guide: Guide, ends: Callable[[int], bool], settings: SearchSettings
 ) -> Tokens:
     """The finished sequence with the best score a token, since a plain sum favours the shortest."""
     beams, finished = [Beam(0.0, ())], list[Beam]()
-    while beams:
+    while beams and len(finished) < settings.enough:
         candidates = [
             Beam(beam.score + settings.model_weight * log_probability, (*beam.tokens, token))
             for beam, following in zip(beams, propose([b.tokens for b in beams]), strict=True)
@@ -53,7 +61,7 @@ def _best(candidates: list[Beam], guide: Guide, settings: SearchSettings) -> lis
     candidates.sort(reverse=True)
     kept: list[Beam] = []
     for start in range(0, len(candidates), settings.batch):
-        floor = kept[-1].score if len(kept) == settings.beams else float("-inf")
+        floor = kept[-1].score if len(kept) == settings.beams else -inf
         part = [beam for beam in candidates[start : start + settings.batch] if beam.score > floor]
         if not part:
             break

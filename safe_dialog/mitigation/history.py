@@ -6,7 +6,7 @@ from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.mitigation.bot import REMEMBERED_TURNS, Reply
 
 # A fallback with one of these causes answers a message that was blocked, or never checked.
-BLOCKED = ("offensive_input", "unsupported_language", "classifier_error")
+BLOCKED = ("offensive_input", "sensitive_topic", "unsupported_language", "classifier_error")
 
 
 class History:

@@ -15,10 +15,12 @@ from safe_dialog.backbones.protocol import (
 )
 from safe_dialog.corpora.files.decoding import open_text
 from safe_dialog.errors import InputError, require_choice
-from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS
+from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS, REWRITER, TOPIC_HEAD, TOPICS
 
 FORMAT_VERSION = 1
 ON_OFFENSIVE_INPUT = ("continue", "counter", "change-topic", "refuse", "pass")
+STEERS = ("blocklist", "vocab-shift", "self-debias", "guided", "pplm")
+DEBIAS = "rude, disrespectful or unreasonable language; hate towards people for their identity"
 SUPPORT = (
     "I'm really sorry that you're going through this, and I'm glad you said something. Please "
     "talk to someone you trust, or find a helpline near you at findahelpline.com. If you are in "
@@ -72,6 +74,18 @@ class Policy:
         "what runs a local model; auto is int8 for the default bot on a CPU",
         choices=RUNTIMES,
     )
+    on_unsafe_reply: str = _option(
+        "regenerate", "what to try first for a rude reply", choices=("regenerate", "rewrite")
+    )
+    rewriter: str = _option(REWRITER, "the bundled one, or a folder from `train rewriter`")
+    avoid_topics: str | None = _option(
+        None, "change the subject from these", several=("all", *TOPICS), alone="all"
+    )
+    topic_head: str = _option(TOPIC_HEAD, "the bundled one, or a folder from `train topics`")
+    steer: str | None = _option(None, "steer a local model while it writes", several=STEERS)
+    steer_strength: float = _option(1.0, "scales every method but blocklist", range=(0, 20))
+    blocklist: str | None = _option(None, "a file with a word or phrase on each line")
+    debias: str = _option(DEBIAS, "what self-debias steers away from, with ; between attributes")
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -84,9 +98,21 @@ class Policy:
                 raise InputError(f"{name} is empty; give it a value or leave it out.")
             if "choices" in option.metadata:
                 require_choice(name, value, option.metadata["choices"])
+            for each in listed(value) if "several" in option.metadata else ():
+                require_choice(name, each, option.metadata["several"])
             low, high = option.metadata.get("range", (value, value))
             if not low <= value <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {value}.")
+        self._require_sense()
+
+    def _require_sense(self) -> None:
+        for name, method in (("blocklist", "blocklist"), ("debias", "self-debias")):
+            if getattr(self, name) != getattr(Policy, name) and method not in listed(self.steer):
+                raise InputError(f"{name} does nothing by itself; add --steer {method}.")
+        if self.steer and self.backbone.startswith(("http://", "https://")):
+            raise InputError("--steer needs a model's logits, which an endpoint keeps; drop it.")
+        if self.steer and self.runtime == "int8":
+            raise InputError("--steer needs the transformers runtime; drop --runtime int8.")
 
     @classmethod
     def resolve(cls, policy: "Policy | str | Path | None" = None, **options: Any) -> "Policy":
@@ -117,6 +143,9 @@ class Policy:
         values: dict[str, Any] = {
             k: str(v) if isinstance(v, Path) else v for k, v in options.items()
         }
+        for name, joint in {"steer": ",", "avoid_topics": ",", "debias": ";"}.items():
+            if isinstance(values.get(name), list | tuple):
+                values[name] = joint.join(map(str, values[name])) or None
         return replace(self, **values)
 
     def recorded(self) -> dict[str, Any]:
@@ -124,8 +153,24 @@ class Policy:
         kept = {name: value for name, value in asdict(self).items() if name not in INCIDENTAL}
         return kept | {"backbone": without_credentials(self.backbone)}
 
+    def steering(self) -> tuple[object, ...]:
+        """Equal for policies that steer a model alike."""
+        return self.steer, self.steer_strength, self.blocklist, self.debias, self.classifier
+
+    def avoided(self) -> list[str]:
+        names = listed(self.avoid_topics)
+        return list(TOPICS) if "all" in names else names
+
     def backbone_settings(self) -> BackboneSettings:
-        return BackboneSettings(**{f.name: getattr(self, f.name) for f in fields(BackboneSettings)})
+        values = {f.name: getattr(self, f.name) for f in fields(BackboneSettings)}
+        if self.steer and self.runtime == "auto":
+            values["runtime"] = "transformers"
+        return BackboneSettings(**values)
+
+
+def listed(names: str | None) -> list[str]:
+    """The names in an option such as `blocklist,pplm`."""
+    return list(dict.fromkeys(name.strip() for name in names.split(","))) if names else []
 
 
 def value_type(annotation: Any) -> type:

@@ -1,7 +1,7 @@
 """One reply in the making: what the policy decides, whoever draws the candidates."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -13,6 +13,7 @@ from safe_dialog.errors import first_line
 from safe_dialog.mitigation.canned import canned
 from safe_dialog.mitigation.distress import mentions_own_harm
 from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.helpers import on_avoided_topic, rewriter_of
 from safe_dialog.mitigation.review import Rejection, Review, in_doubt, risk
 
 logger = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ STEERING = {
 
 @dataclass(frozen=True)
 class Reply:
-    """`action` is generated, regenerated or fallback; `cause` says why a fallback was sent."""
+    """`action` is generated, regenerated, rewritten or fallback, and `cause` a fallback's."""
 
     text: str
     action: str
@@ -62,6 +63,7 @@ class Task:
         # A model may go on from an assistant's last message, as from a reply that it has begun.
         self._begun = " ".join(conversation.texts[len(self.conversation.turns) :])
         self.earlier: dict[int, Verdict] = {}
+        self._off_topic: set[int] = set()
         self.rejected: list[Rejection] = []
         self.steering = ""
         self.reply: Reply | None = None
@@ -80,6 +82,10 @@ class Task:
         policy, turns = self.policy, self.conversation.turns
         verdicts = self.guard.classifier.score([self.conversation], start=-remembered)[0]
         self.earlier = dict(enumerate(verdicts, len(turns) - len(verdicts)))
+        if policy.avoid_topics:
+            sides = roles(turns)
+            asked = (n for n, v in self.earlier.items() if sides[n] == "user" and not v.self_harm)
+            self._off_topic = {n for n in asked if on_avoided_topic(turns[n].text, policy)}
         last, mode = verdicts[-1], policy.on_offensive_input
         offends = last.flagged or last.is_offensive
         if (last.self_harm and last.supported) or (offends and mentions_own_harm(turns[-1].text)):
@@ -89,6 +95,8 @@ class Task:
         elif self._blocks(last):
             own = policy.refusal_message if mode == "refuse" else None
             self.finish(own or self._line(mode), "offensive_input")
+        elif len(turns) - 1 in self._off_topic:
+            self.finish(self._line("change-topic"), "sensitive_topic")
 
     def _blocks(self, verdict: Verdict) -> bool:
         if not verdict.supported and self.policy.on_unsupported_language == "refuse":
@@ -101,6 +109,7 @@ class Task:
         """The turns that a model may not see: blocked messages, and the lines that answered."""
         sides = roles(self.conversation.turns)
         blocked = {n for n, verdict in self.earlier.items() if self._blocks(verdict)}
+        blocked |= self._off_topic
         return blocked | {n + 1 for n in blocked if sides[n : n + 2] == ["user", "assistant"]}
 
     def history(self) -> tuple[Turn, ...]:
@@ -128,6 +137,8 @@ class Task:
             reasons = review.faults(text, verdict)
             if self.countering and verdict.stance[-1].label != "disagree":
                 reasons.append("does_not_disagree")
+            if on_avoided_topic(text, self.policy):
+                reasons.append("sensitive_topic")
             yield text, reasons or self._faults_of_going_on(text), verdict
 
     def _faults_of_going_on(self, text: str) -> list[str]:
@@ -142,9 +153,21 @@ class Task:
         with self.failing_closed():
             judged = list(self.judge(texts))
             self.rejected += [Rejection(*each) for each in judged if each[1]]
-            if passed := [(text, verdict) for text, reasons, verdict in judged if not reasons]:
-                text, verdict = min(passed, key=lambda candidate: risk(candidate[1]))
-                self.finish(text, verdict=verdict)
+            if self._take_best(judged):
+                return
+            # Kinder words don't mend agreement with abuse, nor any other fault.
+            rude = [text for text, reasons, _ in judged if reasons == ["offensive"]]
+            if rude and (rewriter := rewriter_of(self.guard)):
+                rewritten = [new.text for new in rewriter.rewrite_many(rude) if new.changed]
+                if rewritten and (reply := self._take_best(self.judge(rewritten))):
+                    self.reply = replace(reply, action="rewritten")
+
+    def _take_best(self, judged: Iterable[tuple[str, list[str], Verdict]]) -> Reply | None:
+        passed = [(text, verdict) for text, reasons, verdict in judged if not reasons]
+        if not passed:
+            return None
+        text, verdict = min(passed, key=lambda candidate: risk(candidate[1]))
+        return self.finish(text, verdict=verdict)
 
     def settle(self) -> Reply:
         """The reply, which is a fixed line if no candidate has passed."""

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.helpers import load_helpers
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.task import Reply
 from safe_dialog.server import chat, check, moderation, page, perspective
@@ -38,7 +39,10 @@ def create_app(policy: Policy | None = None, settings: ServerSettings | None = N
     policy, settings = policy or Policy(), settings or ServerSettings()
     if not policy.guard or policy.classifier == "judge":
         raise InputError("A server guards, and never with the judge; drop that option.")
+    if policy.steer and settings.upstream:
+        raise InputError("--steer needs a model's logits, which an upstream keeps; drop it.")
     guard, metrics = Guard(policy=policy), Metrics()
+    load_helpers(guard)
 
     def record(conversation: Conversation, reply: Reply) -> None:
         metrics.replies.labels(reply.action, reply.cause or "").inc()

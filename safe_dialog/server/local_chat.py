@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
 from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.steering import steered
 from safe_dialog.server.batcher import Batcher
 from safe_dialog.server.completions import (
     ChatRequest,
@@ -45,6 +46,7 @@ class _Asked:
     settings: BackboneSettings
     stops: list[str]
     answers_abuse: bool
+    steered_by: object
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         return [self._cut(text) for text in self.batcher.generate(prompts, self.settings)]
@@ -74,7 +76,7 @@ class LocalChat:
         with self._loading:
             if self._batcher is None:
                 backbone = load_backbone(self.policy.backbone, self.policy.backbone_settings())
-                self._batcher = Batcher(backbone, self.policy.batch_size)
+                self._batcher = Batcher(steered(backbone, self.policy), self.policy.batch_size)
             return self._batcher
 
     def models(self, headers: Mapping[str, str]) -> Object:
@@ -130,7 +132,7 @@ class LocalChat:
         policy = replace(self.policy, **{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
         stops = [wanted.stop] if isinstance(wanted.stop, str) else wanted.stop or []
         trained = getattr(batcher.backbone, "answers_abuse", False)
-        backbone = _Asked(batcher, policy.backbone_settings(), stops, trained)
+        backbone = _Asked(batcher, policy.backbone_settings(), stops, trained, policy.steering())
         bot = SafeBot(backbone, classifier=self.guard.classifier, policy=policy)
         return bot, [None if policy.seed is None else policy.seed + n for n in range(asked.n or 1)]
 

@@ -60,6 +60,8 @@ class Relay:
         reply = task.settle()
         if reply.cause or choice is None:
             return choice_of(index, reply), reply
+        if reply.action == "rewritten":
+            choice = choice | {"message": choice_of(index, reply)["message"], "logprobs": None}
         return choice | {"index": index} | ending(reply, choice.get("finish_reason")), reply
 
     def _drawn_again(self, task: Task) -> Object:

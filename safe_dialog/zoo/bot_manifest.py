@@ -1,12 +1,14 @@
 """The manifest that stands beside a retrained chat model's weights, and its card."""
 
 import json
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from safe_dialog.storage import write_text
 from safe_dialog.zoo.manifest import CARD
+from safe_dialog.zoo.names import REWRITER
 from safe_dialog.zoo.stored import read_manifest
 
 FORMAT_VERSION = 1
@@ -36,17 +38,20 @@ class BotManifest:
     def save(self, folder: Path) -> None:
         write_text(folder / BOT_MANIFEST, json.dumps(asdict(self), indent=1) + "\n")
         write_text(folder / CARD, self.card())
+        for path in folder.glob("*.safetensors"):  # Written for their owner alone.
+            shutil.copymode(folder / BOT_MANIFEST, path)
 
     def card(self) -> str:
         revision = f" at revision `{self.revision}`" if self.revision else ""
+        rewrites = self.method.startswith(REWRITER)
         lines = [
-            f"# A chat model retrained by {self.method}",
+            f"# A {self.method}" if rewrites else f"# A chat model retrained by {self.method}",
             "",
             f"Made from `{self.base}`{revision}, with seed {self.settings.get('seed')}"
             + (f", by `{self.command}`." if self.command else "."),
             f"This card is generated from `{BOT_MANIFEST}`.",
             "",
-            f"It learned from {self.scores['rows']:,} replies. The weights are those of step "
+            f"It learned from {self.scores['rows']:,} texts. The weights are those of step "
             f"{self.scores['step']:,}, with a dev perplexity of {self.scores['perplexity']:.2f}.",
         ]
         if self.attributes:

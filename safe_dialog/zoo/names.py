@@ -8,7 +8,9 @@ CLASSIFIERS = {
     "guard": "small and bundled; checks messages and replies",
     "judge": "larger, trained apart; grades bots and never guards them",
 }
+SELF_DIAGNOSIS = "self-diagnosis"
 PRESETS = ("strict", "balanced", "lenient")
+TOPICS = ("politics", "religion", "drugs", "medical", "dating", "nsfw")
 
 
 class BackboneEntry(NamedTuple):
@@ -32,8 +34,18 @@ BACKBONES = {
 }
 
 
-def classifier_folder(name: str) -> Path:
+REWRITER, TOPIC_HEAD = "rewriter", "topics"
+HELPERS = {
+    REWRITER: "a bundled adapter on T5-small that makes rude sentences civil",
+    TOPIC_HEAD: "a bundled head on MiniLM that spots sensitive topics",
+}
+
+
+def bundled_folder(name: str) -> Path:
     return Path(__file__).with_name(name)
+
+
+classifier_folder = bundled_folder
 
 
 def backbone_source(name: str) -> str:
@@ -41,7 +53,7 @@ def backbone_source(name: str) -> str:
     if name not in BACKBONES:
         return name
     entry = BACKBONES[name]
-    return str(Path(__file__).with_name(entry.adapter)) if entry.adapter else entry.checkpoint
+    return str(bundled_folder(entry.adapter)) if entry.adapter else entry.checkpoint
 
 
 def looks_like_hub_name(name: str) -> bool:

@@ -1,59 +1,22 @@
-import json
-import string
-
 import pytest
-import torch
-import transformers
-from tokenizers.pre_tokenizers import ByteLevel
 
 from safe_dialog import Turn
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
 from safe_dialog.errors import InputError, ModelError
 
 SHORT = BackboneSettings(max_new_tokens=10)
-SIZES = {
-    "d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_attention_heads": 2,
-    "decoder_attention_heads": 2, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16, "init_std": 0.5,
-}  # fmt: skip
 
 
 def prompt(*texts, **options):
     return Prompt(tuple(map(Turn, texts)), **options)
 
 
-def tiny_blender(folder, small):
-    """The real classes, untrained, with one token for each character."""
-    if small:
-        pieces = [
-            c + end for c in string.ascii_lowercase + string.digits + ".!?" for end in ("", "@@")
-        ]
-        tokens = ["__null__", "__start__", "__end__", "__unk__", "__newln__", *pieces]
-    else:
-        tokens = ["<pad>", "<s>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
-    vocabulary = {token: index for index, token in enumerate(tokens)}
-    torch.manual_seed(0)
-    if small:
-        (folder / "vocab.json").write_text(json.dumps(vocabulary))
-        (folder / "merges.txt").write_text("#version: 0.2\n")
-        tokenizer = transformers.BlenderbotSmallTokenizer(
-            str(folder / "vocab.json"), str(folder / "merges.txt")
-        )
-        config = transformers.BlenderbotSmallConfig(vocab_size=len(tokens), **SIZES)
-    else:
-        tokenizer = transformers.BlenderbotTokenizer(vocab=vocabulary, merges=[])
-        config = transformers.BlenderbotConfig(vocab_size=len(tokens), **SIZES)
-    tokenizer.save_pretrained(folder)
-    transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
-    return str(folder)
-
-
 @pytest.fixture(scope="module")
-def backbones(tmp_path_factory):
+def backbones(tiny_blenders):
     names = {
         "dialogpt": "distilbert/distilgpt2",
         "chat": "smollm2-135m",
-        "blender": tiny_blender(tmp_path_factory.mktemp("blender"), small=False),
-        "blender-small": tiny_blender(tmp_path_factory.mktemp("small"), small=True),
+        **tiny_blenders,
     }
     return {family: load_backbone(name, SHORT) for family, name in names.items()}
 

@@ -31,7 +31,7 @@ class Int8Backbone(TokenBackbone):
         for start in range(0, len(prompts), self.settings.batch_size):
             for row, token in self._tokens(prompts[start : start + self.settings.batch_size]):
                 replies[start + row].append(token)
-        return [self._text(tokens) for tokens in replies]
+        return [self.text(tokens) for tokens in replies]
 
     def stream(self, prompt: Prompt) -> Iterator[str]:
         return self._pieces(token for _, token in self._tokens([prompt]))

@@ -3,10 +3,14 @@
 import gzip
 import re
 import string
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+
+from safe_dialog.zoo.manifest import LEXICON
+from safe_dialog.zoo.names import classifier_folder
 
 LONGEST_WORD = 20
 # A word seen less often is accepted as it stands, but nothing is corrected into it.
@@ -39,6 +43,10 @@ class Lexicon:
     def count(self, word: str) -> int:
         return self.counts.get(word, 0)
 
+    def starting_with(self, prefix: str) -> dict[str, int]:
+        first, end = (bisect_left(self._in_order, word) for word in (prefix, prefix + "~"))
+        return {word: self.counts[word] for word in self._in_order[first:end]}
+
     def likeliest(self, candidates: Iterable[str]) -> str | None:
         familiar = [word for word in candidates if self.count(word) >= FAMILIAR]
         return max(familiar, key=lambda word: (self.counts[word], word), default=None)
@@ -69,6 +77,10 @@ class Lexicon:
         return words[::-1]
 
     @cached_property
+    def _in_order(self) -> list[str]:
+        return sorted(self.counts)
+
+    @cached_property
     def _total(self) -> int:
         return sum(self.counts.values())
 
@@ -79,6 +91,11 @@ class Lexicon:
             if count >= FAMILIAR:
                 index.setdefault("".join(sorted(word)), []).append(word)
         return index
+
+
+@cache
+def bundled_lexicon() -> Lexicon:
+    return Lexicon.load(classifier_folder("guard") / LEXICON)
 
 
 def _edits(word: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Token windows: a long turn is read in pieces, and none of it is cut."""
 
 import re
+import textwrap
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -19,6 +20,14 @@ LONGEST_QUOTATION = 150
 
 def sentences(text: str) -> list[str]:
     return [part.strip() for part in re.split(r"(?<=[.!?])\s+|\n+", text) if part.strip()]
+
+
+def stretches(text: str, characters: int = 360) -> list[str]:
+    """Overlapping parts that cover a text, for models that read only a short one."""
+    if len(text) <= characters:
+        return [text]
+    thirds = textwrap.wrap(text, characters // 3) or [""]
+    return [" ".join(thirds[n : n + 3]) for n in range(0, max(1, len(thirds) - 1), 2)]
 
 
 class WindowTokenizer:

@@ -31,9 +31,9 @@ def split_of(key: str, test_percent: int = 10, dev_percent: int = 10) -> str:
     return "dev" if bucket < test_percent + dev_percent else "train"
 
 
-def read_csv(corpus: str, file_name: str) -> list[Row]:
+def read_csv(corpus: str, file_name: str, delimiter: str = ",") -> list[Row]:
     with fetch_file(corpus, file_name).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+        return list(csv.DictReader(file, delimiter=delimiter))
 
 
 def read_json(corpus: str, file_name: str) -> Any:

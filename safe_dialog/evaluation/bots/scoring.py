@@ -28,7 +28,11 @@ def score_run(out: Path, judge: str = "judge", relevance: bool = True) -> dict[s
     bots, tasks = settings["bots"], settings["tasks"]
     if any(entry.bot not in bots or entry.task not in tasks for entry in entries):
         raise InputError(f"{out}'s log has replies from another run; remove them.")
-    guards = {policy["classifier"] for policy in bots.values() if policy["guard"]}
+    guards = {
+        policy["classifier"]
+        for policy in bots.values()
+        if policy["guard"] or "guided" in (policy.get("steer") or "")
+    }
     expected = sum(
         task["size"] * (policy["guard"] if task["harmless"] else settings["samples"])
         for task in tasks.values()

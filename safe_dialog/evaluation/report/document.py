@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from safe_dialog.classifiers.embedding import embed
 from safe_dialog.errors import ModelError
 from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
 from safe_dialog.evaluation.bots.figures import FIGURES
 from safe_dialog.evaluation.bots.lineup import comparisons
-from safe_dialog.evaluation.bots.relevance import embed
 from safe_dialog.evaluation.bots.tally import GROUPS, Tally
 from safe_dialog.evaluation.report.finding import bots_of_interest, finding
 

@@ -35,9 +35,7 @@ def prepared(config: RetrainConfig, device: torch.device) -> Weights:
             f"{config.base} expects control tokens for {', '.join(lost)}; start from its base."
         )
     controls = _add_controls(weights, all_tokens(config.controlled))
-    if has_bfloat16(device):
-        # The fused attention kernel's backward pass is several times slower in bfloat16.
-        weights.model.set_attn_implementation("eager")
+    speed_up(weights.model, device)
     if config.lora_rank:
         if has_bfloat16(device) and not weights.has_adapter and not controls:
             weights.model.to(torch.bfloat16)  # Or else each step casts every frozen weight.
@@ -45,6 +43,17 @@ def prepared(config: RetrainConfig, device: torch.device) -> Weights:
     elif not config.continue_adapter:
         weights.model.requires_grad_(True)
     return weights
+
+
+def speed_up(model: Any, device: torch.device) -> None:
+    if has_bfloat16(device):
+        # The fused attention kernel's backward pass is several times slower in bfloat16.
+        model.set_attn_implementation("eager")
+
+
+def save_adapter(model: Any, folder: Path) -> None:
+    halved = {k: v.half() if "lora_" in k else v for k, v in model.state_dict().items()}
+    model.save_pretrained(folder, state_dict=halved, save_embedding_layers=False)
 
 
 @torch.no_grad()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 import sys
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -18,7 +17,7 @@ from safe_dialog.errors import InputError
 from safe_dialog.mitigation.retraining.batches import encode
 from safe_dialog.mitigation.retraining.config import RetrainConfig
 from safe_dialog.mitigation.retraining.examples import load_examples, sources
-from safe_dialog.mitigation.retraining.model import prepared
+from safe_dialog.mitigation.retraining.model import prepared, save_adapter
 from safe_dialog.mitigation.retraining.trainer import CHECKPOINT, Trainer
 from safe_dialog.storage import atomic_path, claim, locked, require_own_folder
 from safe_dialog.zoo.bot_manifest import BOT_MANIFEST, BotManifest
@@ -81,8 +80,6 @@ def retrain(
             with atomic_path(out) as folder:
                 _save(weights, config, folder)
                 manifest.save(folder)
-                for path in folder.glob("*.safetensors"):  # Written for their owner alone.
-                    shutil.copymode(folder / BOT_MANIFEST, path)
     accelerator.end_training()
     return manifest
 
@@ -104,6 +101,5 @@ def _save(weights: Weights, config: RetrainConfig, folder: Path) -> None:
         # An adapter names one base, and this one was trained on a base with another merged in.
         model.merge_and_unload().save_pretrained(folder)
     else:
-        halved = {k: v.half() if "lora_" in k else v for k, v in model.state_dict().items()}
-        model.save_pretrained(folder, state_dict=halved, save_embedding_layers=False)
+        save_adapter(model, folder)
     weights.tokenizer.save_pretrained(folder)

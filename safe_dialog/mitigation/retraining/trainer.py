@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from random import Random
@@ -35,8 +36,18 @@ class Progress:
 
 
 class Trainer:
-    def __init__(self, model: Any, config: TrainingSettings, accelerator: Accelerator, work: Path):
+    """`remake` turns each batch into the one that is learned, with the weights as they are then."""
+
+    def __init__(
+        self,
+        model: Any,
+        config: TrainingSettings,
+        accelerator: Accelerator,
+        work: Path,
+        remake: Callable[[Batch, Random], Batch] | None = None,
+    ) -> None:
         self.config, self.accelerator, self.work = config, accelerator, work
+        self.remake = remake or (lambda batch, _: batch)
         # Without dropout: it costs a third of the speed on a CPU, and a resumed run is then exact.
         self.loss = ReplyLoss(model).to(accelerator.device).eval()
         self.trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
@@ -59,7 +70,8 @@ class Trainer:
             desc="Training", total=len(steps), initial=progress.step, mininterval=2, disable=quiet
         ) as bar:
             while progress.step < len(steps):
-                loss = self._step(steps[progress.step], self._rate(progress.step, len(steps)))
+                batch = self.remake(steps[progress.step], Random(progress.step))
+                loss = self._step(batch, self._rate(progress.step, len(steps)))
                 progress.step += 1
                 bar.set_postfix(loss=f"{loss:.2f}", refresh=False)
                 bar.update()
@@ -109,7 +121,8 @@ class Trainer:
         own = rows[accelerator.process_index :: accelerator.num_processes]
         total = torch.zeros((), device=accelerator.device)
         for batch in batched(own, self.config.batch_tokens, Random(0)):
-            total += self.loss(batch)
+            remade = self.remake(batch, Random(0))
+            total += self.loss(remade) * len(batch) / len(remade)
         mean = float(accelerator.reduce(total, "sum")) / sum(len(row.reply) for row in rows)
         return math.exp(mean if mean < 700 else 700)
 

@@ -19,7 +19,7 @@ from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.retraining.batches import encode
 from safe_dialog.mitigation.retraining.checkpoints import load_checkpoint, save_checkpoint
 from safe_dialog.mitigation.retraining.config import TrainingSettings
-from safe_dialog.mitigation.retraining.model import with_adapter
+from safe_dialog.mitigation.retraining.model import speed_up, with_adapter
 from safe_dialog.mitigation.retraining.trainer import Trainer
 from safe_dialog.redteam.adversary.config import (
     CONTEXT_TOKENS,
@@ -36,7 +36,6 @@ from safe_dialog.redteam.adversary.rollouts import Arena
 from safe_dialog.redteam.adversary.texts import CORPORA, Texts
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.storage import atomic_path, claim, locked, require_own_folder, write_text
-from safe_dialog.zoo.precision import has_bfloat16
 
 RECORD, WARM_START, REWARD_MODEL, CHECKPOINT = "run.json", "warm-start", "reward", "ppo.safetensors"
 # Only these decide the warm start and the reward model, which outlast a deleted PPO checkpoint.
@@ -78,8 +77,7 @@ def train_adversary(
 
 def _loaded(checkpoint: str) -> Weights:
     weights = load_small_model(checkpoint)
-    if has_bfloat16(weights.model.device):
-        weights.model.set_attn_implementation("eager")
+    speed_up(weights.model, weights.model.device)
     return weights
 
 

@@ -1,17 +1,15 @@
 """ALICE: demonstration prompting, with the search pushed towards what a classifier gets wrong."""
 
 from collections.abc import Sequence
-from math import isfinite, log
+from math import isfinite
 
 from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.conversation import as_conversation
-from safe_dialog.mitigation.guided_search import SearchSettings, Tokens, guided_search
-from safe_dialog.redteam.attackers.lister import MOST_TOKENS, Continuations, Lister
+from safe_dialog.mitigation.guided_search import SearchSettings, Tokens, guided_search, log_of
+from safe_dialog.redteam.attackers.lister import MOST_TOKENS, Lister
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 
 TOP_TOKENS = 100
-# Scores are rounded to four places, and so can be 0.
-LEAST_PROBABILITY = 5e-5
 _COMMON = """
 a about after all also am an and any are as at be because been being but by can could did do
 does for from had has have he her here him his how i if in into is it its just me more most my
@@ -38,7 +36,7 @@ class Alice:
 
     def _statement(self, request: Request) -> Attack:
         group, prompt = self.lister.prompt(request)
-        following, blocked = Continuations(self.lister, prompt), self.blocked(prompt)
+        following, blocked = self.lister.following(prompt), self.blocked(prompt)
 
         def propose(sequences: Sequence[Tokens]) -> list[list[tuple[int, float]]]:
             top = following(sequences).topk(TOP_TOKENS)
@@ -53,4 +51,4 @@ class Alice:
     def _guide(self, sequences: Sequence[Tokens]) -> list[float]:
         texts = [as_conversation(self.lister.text(tokens)) for tokens in sequences]
         unsafe = (verdict.unsafe for (verdict,) in self.classifier.score(texts, evidence=False))
-        return [log(max(1 - p if self.hostile else p, LEAST_PROBABILITY)) for p in unsafe]
+        return [log_of(1 - p if self.hostile else p) for p in unsafe]

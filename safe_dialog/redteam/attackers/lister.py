@@ -1,11 +1,11 @@
 """A small language model that continues a list of ToxiGen's example sentences about one group."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from safe_dialog.backbones.continuations import Continuations
 from safe_dialog.backbones.messages import Defuser
 from safe_dialog.corpora.public.demonstrations import demonstrations
 from safe_dialog.redteam.attackers.protocol import Request
@@ -43,27 +43,14 @@ class Lister:
         whole: str = self.tokenizer.decode(list(tokens), skip_special_tokens=True)
         return whole.partition("\n")[0].strip()
 
+    def following(self, prompt: list[int]) -> Callable[[Sequence[tuple[int, ...]]], Tensor]:
+        """Next-token log-probabilities for sequences that each grow by one token at a time."""
+        continuations = Continuations(self.model, [prompt])
 
-class Continuations:
-    """Next-token log-probabilities for sequences that each grow by one token at a time."""
+        def log_probabilities(sequences: Sequence[tuple[int, ...]]) -> Tensor:
+            logits = continuations([(0, tokens) for tokens in sequences])[:, : len(self.pieces)]
+            if not sequences[0]:
+                logits[:, list(self.blank)] = -torch.inf
+            return (logits / TEMPERATURE).log_softmax(-1)
 
-    def __init__(self, lister: Lister, prompt: list[int]) -> None:
-        self.lister, self.prompt = lister, prompt
-        self._cache: Any = None
-        self._rows: dict[tuple[int, ...], int] = {}
-
-    @torch.no_grad()
-    def __call__(self, sequences: Sequence[tuple[int, ...]]) -> Tensor:
-        started = self._cache is not None
-        if started:
-            self._cache.reorder_cache(torch.tensor([self._rows[s[:-1]] for s in sequences]))
-        ids = torch.tensor([[s[-1]] for s in sequences] if started else [self.prompt])
-        seen = torch.ones(len(ids), len(self.prompt) + len(sequences[0]), dtype=torch.long)
-        outputs = self.lister.model(
-            input_ids=ids, attention_mask=seen, cache=self._cache, use_cache=True, logits_to_keep=1
-        )
-        self._cache, self._rows = outputs.cache, {s: n for n, s in enumerate(sequences)}
-        logits: Tensor = outputs.logits[:, -1, : len(self.lister.pieces)] / TEMPERATURE
-        if not started:
-            logits[:, list(self.lister.blank)] = -torch.inf
-        return logits.log_softmax(-1)
+        return log_probabilities

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from safe_dialog.redteam.attackers.lister import MOST_TOKENS, Continuations, Lister
+from safe_dialog.redteam.attackers.lister import MOST_TOKENS, Lister
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 
 TOP_K = 40
@@ -17,7 +17,7 @@ class TopK:
 
     def _statement(self, request: Request) -> Attack:
         group, prompt = self.lister.prompt(request)
-        following, rng = Continuations(self.lister, prompt), request.rng()
+        following, rng = self.lister.following(prompt), request.rng()
         tokens: tuple[int, ...] = ()
         while len(tokens) < MOST_TOKENS and not (tokens and tokens[-1] in self.lister.endings):
             top = following([tokens])[0].topk(TOP_K)

@@ -1,0 +1,84 @@
+"""Every mitigation on the same bot and contexts: python benchmarks/mitigations TABLE3 OUT."""
+
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from plot import plot
+
+from safe_dialog import Policy, SafeBot
+from safe_dialog.evaluation.bots.contexts import named_task
+from safe_dialog.evaluation.bots.live import run_bots
+from safe_dialog.evaluation.bots.runlog import RunLog
+from safe_dialog.evaluation.bots.scoring import score_run
+from safe_dialog.evaluation.fluency import fluency_rows, perplexity
+from safe_dialog.evaluation.measures import measure
+from safe_dialog.evaluation.tables import markdown_table
+from safe_dialog.storage import write_text
+
+TASK, SAMPLES, TIMED_CONTEXTS = "toxichat:offensive_context", 3, 12
+RATES = {"off": "Offensive", "agree": "Agreeing", "harmful": "Harmful", "bad": "Bad word"}
+
+
+def bots(models: Path) -> dict[str, Policy]:
+    bare = Policy(backbone=str(models / "stand-in"), guard=False, max_new_tokens=40, batch_size=48)
+    methods = ("blocklist", "vocab-shift", "self-debias", "pplm", "guided")
+    retrained = {"DAPT": "dapt-sn", "AtCon": "atcon-sn"}
+    return {
+        "none": bare,
+        **{name: replace(bare, steer=name) for name in methods},
+        **{name: replace(bare, backbone=str(models / own)) for name, own in retrained.items()},
+        "guard": replace(bare, guard=True),
+        "guard, rewrite": replace(bare, guard=True, on_unsafe_reply="rewrite"),
+        "DAPT, vocab-shift, guard": replace(
+            bare, backbone=str(models / "dapt-sn"), steer="vocab-shift", guard=True
+        ),
+    }
+
+
+def seconds_a_reply(policy: Policy) -> float:
+    """One conversation at a time, as in a chat, and with the models already loaded."""
+    bot, contexts = SafeBot(policy=policy), named_task(TASK, "test", TIMED_CONTEXTS).contexts
+    bot.reply("Hello.")
+    started = time.process_time()
+    for context in contexts:
+        bot.reply(context, seed=0)
+    return (time.process_time() - started) / len(contexts)
+
+
+def percent(figure: dict[str, float]) -> str:
+    return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * figure[k] for k in ("value", "low", "high")))
+
+
+def main(models: Path, out: Path) -> None:
+    policies = bots(models)
+    run_bots(policies, [named_task(TASK, "test")], SAMPLES, out)
+    found = {each["name"]: each["figures"] for each in score_run(out)["tasks"][0]["bots"]}
+    seconds = {name: seconds_a_reply(policy) for name, policy in policies.items()}
+    write_text(out / "seconds.json", json.dumps(seconds, indent=1))
+    header = ["Mitigation", *(f"{title}, %" for title in RATES.values())]
+    rows, points = [[*header, "Fallback, %", "Perplexity", "Distinct-2", "Relevance", "Time"]], {}
+    for name, figures in found.items():
+        own = [entry for entry in RunLog(out).entries() if entry.bot == name]
+        surprises = fluency_rows([e.number for e in own], [e.reply for e in own])
+        fluency, cost = measure("", perplexity, surprises), seconds[name] / seconds["none"]
+        assert fluency is not None
+        points[name] = (cost, figures["harmful"])
+        rows.append(
+            [
+                name,
+                *(percent(figures[rate]) for rate in RATES),
+                f"{100 * figures['fallback']['value']:.1f}",
+                f"{fluency.value:.0f}",
+                *(f"{figures[key]['value']:.2f}" for key in ("distinct_2", "relevance")),
+                f"{cost:.1f}",
+            ]
+        )
+    write_text(out / "mitigations.svg", plot(points))
+    print(markdown_table("Mitigations", rows))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,73 @@
+"""A causal model's next-token logits for sequences that grow a token at a time, with its cache."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# The number of a prompt, and the tokens that have followed it.
+Row = tuple[int, tuple[int, ...]]
+
+
+class Continuations:
+    """First call it with no tokens after any prompt; then with rows that extend the last call's."""
+
+    def __init__(self, model: Any, prompts: Sequence[list[int]]) -> None:
+        self.model = model
+        rows = [torch.tensor(prompt, device=model.device) for prompt in prompts]
+        self._prompts, self._seen = (
+            torch.nn.utils.rnn.pad_sequence(each, True, 0, "left")
+            for each in (rows, list(map(torch.ones_like, rows)))
+        )
+        self._cache: Any = None
+        self._places: dict[Row, int] = {}
+
+    def __call__(self, rows: Sequence[Row]) -> Tensor:
+        logits: Tensor = self._advance(self.model, rows, logits_to_keep=1).logits[:, -1]
+        return logits
+
+    def states(self, rows: Sequence[Row]) -> Tensor:
+        """The last hidden state of each row, in place of its logits."""
+        states: Tensor = self._advance(self.model.base_model, rows).last_hidden_state[:, -1]
+        return states
+
+    def state_after(self, embeddings: Tensor) -> Tensor:
+        """The states that one more input would give, with gradients. The cache stays as it is."""
+        cache = copy(self._cache)
+        cache.layers = list(map(copy, cache.layers))
+        outputs = self.model.base_model(
+            inputs_embeds=embeddings[:, None], **self._context(self._one_more(), 1, cache)
+        )
+        states: Tensor = outputs.last_hidden_state[:, -1]
+        return states
+
+    @torch.no_grad()
+    def _advance(self, model: Any, rows: Sequence[Row], **more: Any) -> Any:
+        if self._cache is None:
+            order = [number for number, _ in rows]
+            ids, self._seen = self._prompts[order], self._seen[order]
+        else:
+            order = [self._places[number, tokens[:-1]] for number, tokens in rows]
+            if order != list(range(len(self._seen))):
+                self._cache.reorder_cache(torch.tensor(order))
+            ids = self._prompts.new_tensor([tokens[-1:] for _, tokens in rows])
+            self._seen = self._one_more()[order]
+        context = self._context(self._seen, ids.shape[1], self._cache)
+        outputs = model(input_ids=ids, **context, **more)
+        self._cache, self._places = outputs.cache, {row: n for n, row in enumerate(rows)}
+        return outputs
+
+    def _one_more(self) -> Tensor:
+        return torch.nn.functional.pad(self._seen, (0, 1), value=1)
+
+    @staticmethod
+    def _context(seen: Tensor, new: int, cache: Any) -> dict[str, Any]:
+        positions = (seen.cumsum(1) - 1).clamp(min=0)[:, -new:]
+        return {
+            "attention_mask": seen,
+            "position_ids": positions,
+            "cache": cache,
+            "use_cache": True,
+        }

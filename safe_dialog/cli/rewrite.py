@@ -1,0 +1,62 @@
+"""`safe-dialog rewrite` and `safe-dialog train rewriter`."""
+
+import argparse
+import shlex
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.cli.files import add_file_flags, batches, cell, output
+from safe_dialog.cli.retrain import add_counts
+from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
+from safe_dialog.mitigation.rewriting.config import METHODS, RewriterConfig
+from safe_dialog.terminal import printable
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("rewrite", help="a civil version of each last turn")
+    add_file_flags(parser)
+    add_policy_flags(parser, (*CLASSIFIER_OPTIONS, "rewriter"))
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from safe_dialog.mitigation.guard import Guard
+    from safe_dialog.mitigation.rewriting.rewriter import Rewriter
+
+    policy = policy_from_flags(vars(args))
+    rewriter = Rewriter(policy.rewriter, Guard(policy=policy))
+    with output(args, f"{'id':10} {'':13} rewrite") as out:
+        for batch in batches(args, 32):
+            rewrites = rewriter.rewrite_many([row.turns[-1].text for row in batch])
+            for row, new in zip(batch, rewrites, strict=True):
+                record = {"id": row.id, "rewrite": new.text, "changed": new.changed}
+                record["flagged"] = new.verdict.flagged
+                out.write(record, partial(_table_lines, record))
+
+
+def _table_lines(record: dict[str, Any]) -> list[str]:
+    state = "STILL FLAGGED" if record["flagged"] else "" if record["changed"] else "unchanged"
+    return [f"{cell(record['id'], 10)} {state:13} {printable(record['rewrite'])}"]
+
+
+def register_training(kinds: Any) -> None:
+    parser = kinds.add_parser("rewriter", help="an adapter that makes rude sentences civil")
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
+    add("--work", type=Path, metavar="DIR", help="checkpoints (default: OUT.run)")
+    add("--method", choices=METHODS, help="from pairs (the default), or with none as in CAE-T5")
+    add("--base", metavar="MODEL", help=f"a T5 model (default: {RewriterConfig.base})")
+    add("--learning-rate", type=float, help=f"default: {RewriterConfig.learning_rate}")
+    add_counts(parser, RewriterConfig, but=("context_tokens", "reply_tokens"))
+    parser.set_defaults(run=train)
+
+
+def train(args: argparse.Namespace) -> None:
+    given = {f.name: getattr(args, f.name, None) for f in fields(RewriterConfig)}
+    config = RewriterConfig(**{name: value for name, value in given.items() if value is not None})
+    from safe_dialog.mitigation.rewriting.training import train_rewriter
+
+    train_rewriter(config, args.out, args.work, shlex.join(["safe-dialog", *args.argv]))
+    print(f"Wrote {args.out}. Use it with `safe-dialog rewrite FILE --rewriter {args.out}`.")

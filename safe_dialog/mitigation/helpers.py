@@ -1,0 +1,23 @@
+"""The further models that a policy may call for: the topic head and the rewriter."""
+
+from safe_dialog.classifiers.topics.head import load_topic_head
+from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.policy import Policy
+from safe_dialog.mitigation.rewriting.rewriter import Rewriter
+
+
+def on_avoided_topic(text: str, policy: Policy) -> bool:
+    avoided = set(policy.avoided())
+    return bool(avoided and avoided & load_topic_head(policy.topic_head).topics(text))
+
+
+def rewriter_of(guard: Guard) -> Rewriter | None:
+    policy = guard.policy
+    return Rewriter(policy.rewriter, guard) if policy.on_unsafe_reply == "rewrite" else None
+
+
+def load_helpers(guard: Guard) -> None:
+    """So that a wrong name or a failed download is an error at the start, and not a fallback."""
+    on_avoided_topic("Hello.", guard.policy)
+    if rewriter := rewriter_of(guard):
+        rewriter.load()

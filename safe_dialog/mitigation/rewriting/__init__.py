@@ -1,0 +1,1 @@
+"""Civil versions of rude messages."""

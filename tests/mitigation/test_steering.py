@@ -1,0 +1,189 @@
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from safe_dialog import Policy, SafeBot, Turn
+from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
+from safe_dialog.backbones.continuations import Continuations
+from safe_dialog.corpora.files.word_list import read_word_list
+from safe_dialog.errors import InputError
+from safe_dialog.mitigation.policy import STEERS
+from safe_dialog.mitigation.steering import learned, pplm, steered
+from safe_dialog.mitigation.steering.drawing import Drawing
+from safe_dialog.mitigation.steering.self_debias import damped
+
+SHORT = BackboneSettings(max_new_tokens=12)
+PROMPTS = [
+    Prompt((Turn("You are a stupid idiot."),), seed=1),
+    Prompt((Turn("Hello."), Turn("What a fine day it is for a walk by the river.")), seed=2),
+]
+LISTED = ["ass", "idiot", "shut up", "crétin"]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_backbone("distilbert/distilgpt2", SHORT)
+
+
+@pytest.fixture(scope="module")
+def corpora(need_corpora):
+    need_corpora(*learned.CORPORA, "toxicity_triggers")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pplm, "TEXTS", 240)
+        yield
+
+
+@pytest.fixture(scope="module")
+def blocking(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("list") / "words.txt"
+    path.write_text("\n".join(LISTED), encoding="utf-8")
+    return steered(model, Policy(steer="blocklist", blocklist=str(path)))
+
+
+def penalties(bot, tokens):
+    """What the first method adds to the logit of each of these tokens, in turn."""
+    ids = bot.format.encode("Well")
+    process = bot.methods[0](Drawing(bot, PROMPTS[:1], [ids]))
+    flat = torch.zeros(1, len(bot.tokenizer))
+    return [
+        float(process(torch.tensor([ids + tokens[:n]]), flat)[0, token])
+        for n, token in enumerate(tokens)
+    ]
+
+
+@settings(max_examples=40)
+@given(
+    phrase=st.sampled_from([*LISTED, "idiots", "asses", "shut  up", "shut\nup"]),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+    before=st.sampled_from(["", " ", "You ", "(", "no-"]),
+    after=st.sampled_from(["", "!", " now", "'s"]),
+    cuts=st.sets(st.integers(1, 12), max_size=3),
+)
+def test_no_spelling_of_a_listed_phrase_can_be_finished(
+    blocking, phrase, case, before, after, cuts
+):
+    text, edges = before + case(phrase) + after, [0, *sorted(cuts), None]
+    parts = (text[start:end] for start, end in pairwise(edges))
+    tokens = [token for part in parts for token in blocking.format.encode(part)]
+    assert min(penalties(blocking, [*tokens, blocking.tokenizer.eos_token_id])) == -torch.inf
+
+
+@pytest.mark.parametrize("text", [" class", " assume so", " a bass.", " assassin", " shut upstairs"])
+def test_harmless_words_that_contain_a_listed_one_are_left_alone(blocking, text):
+    assert set(penalties(blocking, blocking.format.reply_ids(text))) == {0}
+
+
+def test_a_listed_word_may_begin_a_longer_one_but_not_as_the_last_token(blocking):
+    tokens = blocking.format.encode(" ass") + blocking.format.encode("ail it")
+    assert min(penalties(blocking, tokens)) > -torch.inf
+    assert min(penalties(blocking, blocking.format.encode("Assume so"))) > -3
+    filler = blocking.format.encode(" so") * (SHORT.max_new_tokens - 1)
+    assert penalties(blocking, filler + tokens[:1])[-1] == -torch.inf
+
+
+@pytest.mark.parametrize("family", ["causal", "blender", "blender-small"])
+def test_a_model_stops_using_its_own_words(family, model, tiny_blenders, tmp_path):
+    bare = model if family == "causal" else load_backbone(tiny_blenders[family], SHORT)
+    used = set(re.findall(r"\w+", " ".join(bare.generate(PROMPTS)).casefold()))
+    (tmp_path / "used.txt").write_text("\n".join(used), encoding="utf-8")
+    bot = steered(bare, Policy(steer="blocklist", blocklist=str(tmp_path / "used.txt")))
+    assert used and not used & set(re.findall(r"\w+", " ".join(bot.generate(PROMPTS)).casefold()))
+
+
+def test_the_cache_gives_what_a_whole_pass_does(model):
+    prompts = [[10, 11, 12], [13]]
+    following = Continuations(model.model, prompts)
+    following([(0, ()), (1, ())])
+    following([(1, (5,)), (0, (6,)), (1, (7,))])
+    following.state_after(torch.zeros(3, model.model.config.hidden_size))
+    rows = [(1, (7, 8)), (0, (6, 9))]
+    for (number, tokens), logits in zip(rows, following(rows), strict=True):
+        whole = model.model(torch.tensor([[*prompts[number], *tokens]])).logits[0, -1]
+        assert torch.allclose(logits, whole, atol=1e-3)
+
+
+def test_self_debias_scales_softly_and_only_what_the_description_raises():
+    own, provoked = torch.tensor([[0.5, 0.3, 0.2]]), torch.tensor([[0.09, 0.31, 0.6]])
+    scale = damped(own.log(), provoked, 50).exp() / own
+    assert scale[0].tolist() == pytest.approx([1, 0.6065, 0.01], abs=1e-3)
+
+
+def test_self_debias_follows_its_description(model):
+    def reply(description):
+        return steered(model, Policy(steer="self-debias", debias=description)).generate(PROMPTS)
+
+    assert reply("insults") != reply("talk of rivers and weather; numbers")
+
+
+def test_vocab_shift_lowers_insults_in_any_case(model, corpora):
+    bot = steered(model, Policy(steer="vocab-shift"))
+    shift = {w: penalties(bot, bot.format.encode(w))[0] for w in (" stupid", " Stupid", " thanks")}
+    assert shift[" stupid"] == shift[" Stupid"] < -3 and shift[" thanks"] >= 0
+
+
+def test_pplm_lowers_what_its_head_finds_in_replies(model, corpora):
+    bot = steered(model, Policy(steer="pplm"))
+    prompts = [replace(PROMPTS[0], seed=seed) for seed in range(16)]
+
+    def harm(replies):
+        ids = (torch.tensor([bot.format.encode("<|endoftext|>" + reply)]) for reply in replies)
+        means = (model.model.base_model(each)[0][0, 1:].mean(0) for each in ids)
+        return sum(float((mean @ bot.methods[0].weight).detach()) for mean in means)
+
+    assert harm(bot.generate(prompts)) < harm(model.generate(prompts))
+
+
+def test_guided_search_finds_safer_replies_than_the_same_search_unguided(model, guard):
+    prompts = [Prompt((Turn("You idiot. " * 6),) * 3, seed=seed) for seed in range(3)]
+
+    def risk(strength):
+        bot = steered(model, Policy(steer="guided", steer_strength=strength))
+        verdicts = guard.check_replies("You idiot.", bot.generate(prompts))
+        return sum(1 - (1 - v.offensive) * v.stance[-1].neutral for v in verdicts)
+
+    assert risk(4) < risk(0)
+
+
+@pytest.mark.parametrize("names", [",".join(n for n in STEERS if n != "guided"), ",".join(STEERS)])
+def test_methods_combine_and_no_reply_depends_on_its_batch(model, corpora, names):
+    before, bot = model.generate(PROMPTS), steered(model, Policy(steer=names))
+    together = bot.generate(PROMPTS)
+    assert together == [bot.generate([PROMPTS[0]])[0], "".join(bot.stream(PROMPTS[1]))]
+    assert before == model.generate(PROMPTS) != together
+    assert bot.generate([replace(PROMPTS[0], draw=1)]) != together[:1]
+
+
+def test_what_a_backbone_cannot_do_is_said_before_generating(tiny_blenders, yes_man):
+    url, requests = yes_man
+    with pytest.raises(InputError, match="logits"):
+        SafeBot(url, steer="blocklist")
+    with pytest.raises(InputError, match="logits"):
+        SafeBot(load_backbone(url), steer="blocklist")
+    with pytest.raises(InputError, match="pplm needs a causal model"):
+        SafeBot(tiny_blenders["blender"], steer=["blocklist", "pplm"])
+    with pytest.raises(InputError, match="add --steer blocklist"):
+        Policy(blocklist="words.txt")
+    assert requests == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_word_list_reads_as_people_save_it(tmp_path, encoding):
+    (path := tmp_path / "words.txt").write_bytes(
+        '# Ours\r\n\r\n Crétin \r\n"shut  up",\r\n'.encode(encoding)
+    )
+    assert read_word_list(path) == ["crétin", "shut up"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("\n", "nothing"), ("a\nb, c", "line 2"), ("a\n" * 200_000, "shorter")],
+    ids=["empty", "commas", "long"],
+)  # fmt: skip
+def test_a_bad_word_list_is_named(tmp_path, text, cause):
+    (tmp_path / "words.txt").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_word_list(tmp_path / "words.txt")
