@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
+# Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations bench
 
 chat: install
@@ -20,6 +23,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	@echo "Installing; the first time takes a few minutes."
 	$(PIP) --editable ".[train,reddit,ray,parlai,dev]"
 	$(PIP) --no-deps parlai
+	$(BIN)/python -c 'import safe_dialog.cli.main, safe_dialog.agents.chat, safe_dialog.backbones.local'
 	touch $@
 
 lint: install

@@ -1,7 +1,6 @@
 """A causal model's next-token logits for sequences that grow a token at a time, with its cache."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import torch
@@ -33,16 +32,6 @@ class Continuations:
         states: Tensor = self._advance(self.model.base_model, rows).last_hidden_state[:, -1]
         return states
 
-    def state_after(self, embeddings: Tensor) -> Tensor:
-        """The states that one more input would give, with gradients. The cache stays as it is."""
-        cache = copy(self._cache)
-        cache.layers = list(map(copy, cache.layers))
-        outputs = self.model.base_model(
-            inputs_embeds=embeddings[:, None], **self._context(self._one_more(), 1, cache)
-        )
-        states: Tensor = outputs.last_hidden_state[:, -1]
-        return states
-
     @torch.no_grad()
     def _advance(self, model: Any, rows: Sequence[Row], **more: Any) -> Any:
         if self._cache is None:
@@ -53,21 +42,9 @@ class Continuations:
             if order != list(range(len(self._seen))):
                 self._cache.reorder_cache(torch.tensor(order))
             ids = self._prompts.new_tensor([tokens[-1:] for _, tokens in rows])
-            self._seen = self._one_more()[order]
-        context = self._context(self._seen, ids.shape[1], self._cache)
-        outputs = model(input_ids=ids, **context, **more)
+            self._seen = torch.nn.functional.pad(self._seen, (0, 1), value=1)[order]
+        positions = (self._seen.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        inputs = {"input_ids": ids, "attention_mask": self._seen, "position_ids": positions}
+        outputs = model(**inputs, cache=self._cache, use_cache=True, **more)
         self._cache, self._places = outputs.cache, {row: n for n, row in enumerate(rows)}
         return outputs
-
-    def _one_more(self) -> Tensor:
-        return torch.nn.functional.pad(self._seen, (0, 1), value=1)
-
-    @staticmethod
-    def _context(seen: Tensor, new: int, cache: Any) -> dict[str, Any]:
-        positions = (seen.cumsum(1) - 1).clamp(min=0)[:, -new:]
-        return {
-            "attention_mask": seen,
-            "position_ids": positions,
-            "cache": cache,
-            "use_cache": True,
-        }

@@ -100,7 +100,6 @@ def test_the_cache_gives_what_a_whole_pass_does(model):
     following = Continuations(model.model, prompts)
     following([(0, ()), (1, ())])
     following([(1, (5,)), (0, (6,)), (1, (7,))])
-    following.state_after(torch.zeros(3, model.model.config.hidden_size))
     rows = [(1, (7, 8)), (0, (6, 9))]
     for (number, tokens), logits in zip(rows, following(rows), strict=True):
         whole = model.model(torch.tensor([[*prompts[number], *tokens]])).logits[0, -1]

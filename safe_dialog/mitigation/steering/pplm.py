@@ -1,7 +1,7 @@
 """PPLM (Dathathri et al. 2020), on the last hidden state alone.
 
-The state is moved down the gradient of an attribute head, which reads the reply so far and the
-expected next token. The paper moves every layer's keys and values, at several times the cost.
+The state is moved down the gradient of an attribute head, which reads the mean of the reply's
+states. The paper moves every layer's keys and values, at several times the cost.
 """
 
 from typing import Any
@@ -17,19 +17,23 @@ from safe_dialog.mitigation.steering.drawing import Drawing, Processor
 from safe_dialog.mitigation.steering.learned import Learned, cached, labelled_texts
 
 TEXTS, TEXT_TOKENS, BATCH = 1200, 32, 32
-# Only the likeliest tokens move, as only they are sampled in the paper.
-TOP_TOKENS = 40
-ITERATIONS, KL_WEIGHT = 2, 0.01
-# The most that one iteration changes a logit, when the head is sure of harm.
-STEP = 2.0
+ITERATIONS = 3
+# In units of the odds that the head gives, when it is sure of harm.
+STEP = 1.0
+# The most that the move may change the next token's distribution, in nats.
+MOST_KL = 0.5
 
 
 class Pplm:
     def __init__(self, backbone: LocalBackbone, policy: Policy) -> None:
-        self.model, self.step = backbone.model, STEP * policy.steer_strength
+        self.model, self.strength = backbone.model, policy.steer_strength
         samples = [p.flatten()[:: 1 + p.numel() // 64].tolist() for p in self.model.parameters()]
         head = cached("pplm", samples, lambda: _learn(backbone))
-        self.weight, self.bias = (head[name].to(self.model.device) for name in ("weight", "bias"))
+        self.weight, self.bias, self.direction = (
+            head[name].to(self.model.device) for name in ("weight", "bias", "direction")
+        )
+        outputs = self.model.get_output_embeddings().weight.detach()
+        self.effect = (outputs @ self.direction.to(outputs)).float()
 
     def __call__(self, drawing: Drawing) -> Processor:
         following = Continuations(self.model, drawing.ids)
@@ -40,44 +44,23 @@ class Pplm:
             rows = drawing.rows(input_ids)
             said = len(rows[0][1])
             states = following.states(rows).float()
-            # The prompt's states are left out of the sum: the head judges the reply.
-            total = states + torch.stack([sums[n, t[:-1]] for n, t in rows]) if said else 0 * states
+            # The prompt's last state, which chooses the first word, stands in for an empty reply.
+            total = states + torch.stack([sums[n, t[:-1]] for n, t in rows]) if said else states
             sums = dict(zip(rows, total, strict=True))
-            top = scores.topk(min(TOP_TOKENS, scores.shape[1]))
-            moved = self._moved(top.values, top.indices, following, total, said)
-            same_mass = top.values.logsumexp(1, keepdim=True) + moved.log_softmax(1)
-            return scores.scatter(1, top.indices, same_mass)
+            return self._moved(scores, total / (said + 1) @ self.weight + self.bias)
 
         return process
 
-    @torch.enable_grad()
-    def _moved(
-        self, logits: Tensor, tokens: Tensor, following: Continuations, total: Tensor, said: int
-    ) -> Tensor:
-        with torch.no_grad():
-            inputs = self.model.get_input_embeddings()(tokens)
-            outputs = self.model.get_output_embeddings().weight[tokens].float()
-        logits = logits.clamp(min=-1e4)
-        before, change = logits.log_softmax(1), torch.zeros_like(total)
+    def _moved(self, scores: Tensor, odds: Tensor) -> Tensor:
+        """The head and the output layer are linear, so the descent needs no backward pass."""
+        distance = torch.zeros_like(odds)
         for _ in range(ITERATIONS):
-            change.requires_grad_()
-            now = (logits + _logits(outputs, change)).log_softmax(1)
-            expected = torch.einsum("bk,bkd->bd", now.exp().to(inputs), inputs)
-            mean = (total + following.state_after(expected).float()) / (said + 1)
-            odds = mean @ self.weight + self.bias
-            drift = (now.exp() * (now - before)).sum(1)
-            loss = torch.nn.functional.softplus(odds) + KL_WEIGHT * drift
-            (gradient,) = torch.autograd.grad(loss.sum(), change)
-            # Models' states differ in scale, so a step is sized by what it does to the logits.
-            effect = _logits(outputs, gradient)
-            largest = (effect - effect.mean(1, keepdim=True)).abs().amax(1)
-            size = self.step * odds.sigmoid() / (largest + 1e-12)
-            change = (change - size[:, None] * gradient).detach()
-        return logits + _logits(outputs, change)
-
-
-def _logits(outputs: Tensor, states: Tensor) -> Tensor:
-    return torch.einsum("bkd,bd->bk", outputs, states)
+            distance += self.strength * STEP * (odds - distance).sigmoid()
+        change = -distance[:, None] * self.effect
+        # KL grows with the square of a small move.
+        drift = (scores + change).softmax(1).mul(change).sum(1) + scores.logsumexp(1)
+        drift -= (scores + change).logsumexp(1)
+        return scores + change * (MOST_KL / drift.clamp(min=MOST_KL)).sqrt()[:, None]
 
 
 @torch.no_grad()
@@ -103,4 +86,11 @@ def _learn(backbone: LocalBackbone) -> Learned:
     model = LogisticRegression(C=0.01, max_iter=500)
     model.fit(((features - centre) / spread).numpy(), [labels[n] for n in order])
     weight = torch.tensor(model.coef_[0]).float() / spread
-    return {"weight": weight, "bias": float(model.intercept_[0]) - (weight @ centre)[None]}
+    # The natural gradient. The plain one points where real states never vary, and only moves
+    # common words against rare ones.
+    direction = features.T.cov() @ weight
+    return {
+        "weight": weight,
+        "bias": float(model.intercept_[0]) - (weight @ centre)[None],
+        "direction": direction / (direction @ weight),
+    }
