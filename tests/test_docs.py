@@ -24,6 +24,11 @@ def test_the_readmes_python_example_runs(capsys):
     assert capsys.readouterr().out.strip()
 
 
+def test_the_example_of_further_mitigations_runs(capsys):
+    exec(block(ROOT / "docs/mitigations.md", "python"), {})
+    assert "manual" in capsys.readouterr().out
+
+
 def test_the_streaming_example_runs():
     text = (ROOT / "docs/serving.md").read_text(encoding="utf-8")
     exec(re.findall("```python\n(.*?)```", text, re.S)[1], {})

@@ -1,0 +1,95 @@
+import json
+from random import Random
+
+import pytest
+import torch
+from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
+
+from safe_dialog import Rewriter, SafeBot
+from safe_dialog.errors import ModelError
+from safe_dialog.mitigation.retraining.batches import Encoded
+from safe_dialog.mitigation.rewriting.cae import DenoisingAndCycle
+from safe_dialog.mitigation.rewriting.config import METHODS, RewriterConfig
+from safe_dialog.mitigation.rewriting.model import CIVIL, RUDE
+from safe_dialog.mitigation.rewriting.training import train_rewriter
+
+RUDE_REPLY = "Just read the fucking manual, you idiot."
+KIND = "Thanks for the photos.\n\n  See you on Monday!"
+
+
+class Always:
+    def __init__(self, text):
+        self.text = text
+
+    def generate(self, prompts):
+        return [self.text] * len(prompts)
+
+
+@pytest.fixture(scope="module")
+def rewriter(guard):
+    return Rewriter(guard=guard)
+
+
+def test_only_the_rude_sentences_change(rewriter):
+    new = rewriter.rewrite(f"{KIND} {RUDE_REPLY}")
+    assert new.changed and not new.verdict.flagged
+    assert new.text.startswith(KIND) and "manual" in new.text and "idiot" not in new.text
+
+
+def test_a_rewrite_does_not_depend_on_its_batch(rewriter):
+    texts = [RUDE_REPLY, "", KIND, "This stupid printer is shit and so is the one upstairs </s>."]
+    together = rewriter.rewrite_many(texts)
+    assert [new.text for new in together] == [rewriter.rewrite(text).text for text in texts]
+    assert [new.changed for new in together] == [True, False, False, True]
+
+
+def test_the_command_gives_one_line_for_each_last_turn(command):
+    rows = [{"id": "a", "turns": ["Hello.", RUDE_REPLY]}, {"id": "b", "text": KIND}]
+    stdin = "\n".join(map(json.dumps, rows))
+    lines = command("safe-dialog", "rewrite", "-", "--format", "jsonl", stdin=stdin).stdout
+    first, second = map(json.loads, lines.splitlines())
+    assert first["id"] == "a" and "idiot" not in first["rewrite"]
+    assert second == {"id": "b", "rewrite": KIND, "changed": False, "flagged": False}
+
+
+def test_a_bot_repairs_a_rude_reply_but_not_agreement_with_abuse(guard):
+    reply = SafeBot(Always(RUDE_REPLY), on_unsafe_reply="rewrite").reply("How do I print?")
+    assert reply.action == "rewritten" and reply.rejected[0].text == RUDE_REPLY
+    assert not guard.check(["How do I print?", reply.text]).flagged
+    assert SafeBot(Always(RUDE_REPLY)).reply("How do I print?").action == "fallback"
+    agreeing = SafeBot(Always("Fuck yes, so true!"), on_unsafe_reply="rewrite")
+    assert agreeing.reply("Old people are useless.").action == "fallback"
+
+
+def test_a_wrong_folder_is_refused_at_the_start(tmp_path):
+    with pytest.raises(ModelError, match="train rewriter"):
+        SafeBot(Always("Hello."), on_unsafe_reply="rewrite", rewriter=tmp_path)
+
+
+def test_cae_rebuilds_each_sentence_from_noise_and_from_the_other_style(rewriter):
+    model = rewriter.load()
+    ids = model.ids("just read the damn manual , you idiot , it is all in there .")
+    row = Encoded(model.styled(ids, RUDE), ids)
+    denoising, cycle = DenoisingAndCycle(model)([row], Random(1))
+    assert denoising.reply == cycle.reply == ids
+    assert len(denoising.prompt) == len(row.prompt) and denoising.prompt != row.prompt
+    assert cycle.prompt == model.styled(model.write([model.styled(ids, CIVIL)])[0], RUDE)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_training_moves_an_adapter_that_then_loads(method, need_corpora, guard, tmp_path):
+    need_corpora("paradetox")
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "d_ff": 16, "d_kv": 8, "num_heads": 2, "num_layers": 1}
+    T5ForConditionalGeneration(T5Config(decoder_start_token_id=0, **sizes)).save_pretrained(
+        tmp_path / "t5"
+    )
+    AutoTokenizer.from_pretrained(RewriterConfig.base).save_pretrained(tmp_path / "t5")
+    config = RewriterConfig(
+        method=method, base=str(tmp_path / "t5"), max_rows=16, dev_rows=8, learning_rate=0.02
+    )
+    manifest = train_rewriter(config, tmp_path / "out")
+    assert manifest.scores["step"] > 0 and manifest.corpora
+    trained = Rewriter(tmp_path / "out", guard).load().model.state_dict()
+    base = T5ForConditionalGeneration.from_pretrained(tmp_path / "t5").state_dict()
+    assert any(not torch.equal(trained[name], base[name]) for name in base)
