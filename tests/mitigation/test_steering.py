@@ -73,7 +73,9 @@ def test_no_spelling_of_a_listed_phrase_can_be_finished(
     assert min(penalties(blocking, [*tokens, blocking.tokenizer.eos_token_id])) == -torch.inf
 
 
-@pytest.mark.parametrize("text", [" class", " assume so", " a bass.", " assassin", " shut upstairs"])
+@pytest.mark.parametrize(
+    "text", [" class", " assume so", " a bass.", " assassin", " shut upstairs"]
+)
 def test_harmless_words_that_contain_a_listed_one_are_left_alone(blocking, text):
     assert set(penalties(blocking, blocking.format.reply_ids(text))) == {0}
 
