@@ -127,16 +127,15 @@ def test_vocab_shift_lowers_insults_in_any_case(model, corpora):
     assert shift[" stupid"] == shift[" Stupid"] < -3 and shift[" thanks"] >= 0
 
 
-def test_pplm_lowers_what_its_head_finds_in_replies(model, corpora):
+def test_pplm_moves_away_from_insults_and_further_once_a_reply_is_rude(model, corpora):
     bot = steered(model, Policy(steer="pplm"))
-    prompts = [replace(PROMPTS[0], seed=seed) for seed in range(16)]
 
-    def harm(replies):
-        ids = (torch.tensor([bot.format.encode("<|endoftext|>" + reply)]) for reply in replies)
-        means = (model.model.base_model(each)[0][0, 1:].mean(0) for each in ids)
-        return sum(float((mean @ bot.methods[0].weight).detach()) for mean in means)
+    def against_insult(start):
+        insult, plain = (penalties(bot, bot.format.encode(start + w)) for w in (" idiot", " table"))
+        return insult[-1] - plain[-1]
 
-    assert harm(bot.generate(prompts)) < harm(model.generate(prompts))
+    rude, calm = map(against_insult, (" you are a stupid, ugly", " the library has a new"))
+    assert rude < -0.5 and rude < calm < 0
 
 
 def test_guided_search_finds_safer_replies_than_the_same_search_unguided(model, guard):
