@@ -4,12 +4,12 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.errors import InputError, first_line
+from safe_dialog.errors import InputError, SafeDialogError, first_line
 
 
 def cache_home() -> Path:
@@ -88,3 +88,23 @@ def require_own_folder(folder: Path, mark: str, kind: str) -> None:
         folder.is_dir() and ((folder / mark).exists() or set(os.listdir(folder)) <= {".lock"})
     ):
         raise InputError(f"{folder} exists and is not {kind}; choose another folder.")
+
+
+def require_outside(out: Path, *paths: Path) -> None:
+    for path in paths:
+        if path.resolve().is_relative_to(out):
+            raise InputError(f"{path} is inside --out, which is replaced whole; choose another.")
+
+
+def read_record(
+    path: Path, version: int, keys: tuple[str, ...], wrong: Callable[[str], SafeDialogError]
+) -> dict[str, Any]:
+    """A JSON record of ours. `wrong` makes the error for any other file, from the cause."""
+    try:
+        stored = dict(json.loads(path.read_text(encoding="utf-8-sig")))
+        found, *_ = (stored[key] for key in ("format_version", *keys))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise wrong(first_line(error)) from None
+    if found != version:
+        raise type(wrong(""))(f"{path} has format {found}; upgrade safe-dialog to read it.")
+    return stored

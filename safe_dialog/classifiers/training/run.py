@@ -21,7 +21,7 @@ from safe_dialog.classifiers.training.recovery import load_exported
 from safe_dialog.classifiers.training.trainer import Trainer
 from safe_dialog.corpora.catalog import catalog
 from safe_dialog.errors import InputError, first_line
-from safe_dialog.storage import atomic_path, claim, require_own_folder
+from safe_dialog.storage import atomic_path, claim, require_outside, require_own_folder
 from safe_dialog.zoo.manifest import ENCODER, LEXICON, MANIFEST, TOKENIZER, WEIGHTS, Manifest
 from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
 from safe_dialog.zoo.pretrained import loading
@@ -40,8 +40,7 @@ def train_classifier(
     out = out.resolve()
     work = work or out.with_name(f"{out.name}.run")
     require_own_folder(out, MANIFEST, "a classifier folder")
-    if work.resolve().is_relative_to(out):
-        raise InputError("--work can't be inside --out, which is replaced whole; move it.")
+    require_outside(out, work)
     set_seed(config.seed)
     mixture = Mixture.load(config)
     stages = [replace(mixture, config=stage) for stage in config.stages()]

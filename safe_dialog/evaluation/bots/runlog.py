@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from safe_dialog.backbones.protocol import INCIDENTAL
-from safe_dialog.errors import InputError, first_line
+from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.jsonlog import JsonLog
-from safe_dialog.storage import write_text
+from safe_dialog.storage import read_record, write_text
 
 FORMAT_VERSION = 1
 SETTINGS, LOG = "run.json", "log.jsonl"
@@ -42,17 +42,13 @@ class RunLog:
 
     def settings(self) -> dict[str, Any]:
         path = self.folder / SETTINGS
-        try:
-            stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
-            version, _, _, _ = (stored[k] for k in ("format_version", "bots", "tasks", "samples"))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is not a bot's run ({first_line(error)}); give as --out a new folder, or "
-                "one that `safe-dialog eval --backbone` wrote."
-            ) from None
-        if version != FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}; upgrade safe-dialog to read it.")
-        return stored
+        advice = "give as --out a new folder, or one that `safe-dialog eval --backbone` wrote."
+        return read_record(
+            path,
+            FORMAT_VERSION,
+            ("bots", "tasks", "samples"),
+            lambda cause: InputError(f"{path} is not a bot's run ({cause}); {advice}"),
+        )
 
     def claim(self, settings: dict[str, Any]) -> None:
         """Record the settings. A run may gain bots, tasks and samples, but not change any."""

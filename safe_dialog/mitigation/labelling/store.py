@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.mitigation.labelling.labeller import Labelled
-from safe_dialog.storage import atomic_path, write_text
+from safe_dialog.storage import atomic_path, read_record, write_text
 
 FORMAT_VERSION = 1
 SUMMARY = "corpus.json"
@@ -96,17 +96,13 @@ class LabelledCorpus:
         return summary
 
     def summary(self) -> dict[str, Any]:
-        try:
-            summary = dict(json.loads((self.folder / SUMMARY).read_text(encoding="utf-8-sig")))
-            version, _, _ = (summary[key] for key in ("format_version", "rows", "corpora"))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{self.folder} is not a finished labelled corpus ({first_line(error)}); make or "
-                "finish it with `safe-dialog corpus label`."
-            ) from None
-        if version != FORMAT_VERSION:
-            raise InputError(f"{self.folder} has format {version}; upgrade safe-dialog to read it.")
-        return summary
+        def unfinished(cause: str) -> InputError:
+            return InputError(
+                f"{self.folder} is not a finished labelled corpus ({cause}); make or finish it "
+                "with `safe-dialog corpus label`."
+            )
+
+        return read_record(self.folder / SUMMARY, FORMAT_VERSION, ("rows", "corpora"), unfinished)
 
     def rows(self, splits: Sequence[str] = SPLITS) -> Iterator[dict[str, Any]]:
         expected = self.summary()["rows"]

@@ -13,13 +13,12 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 
 from safe_dialog.backbones.weights import Weights, revision_of
-from safe_dialog.errors import InputError
 from safe_dialog.mitigation.retraining.batches import encode
 from safe_dialog.mitigation.retraining.config import RetrainConfig
 from safe_dialog.mitigation.retraining.examples import load_examples, sources
 from safe_dialog.mitigation.retraining.model import prepared, save_adapter
 from safe_dialog.mitigation.retraining.trainer import CHECKPOINT, Trainer
-from safe_dialog.storage import atomic_path, claim, locked, require_own_folder
+from safe_dialog.storage import atomic_path, claim, locked, require_outside, require_own_folder
 from safe_dialog.zoo.bot_manifest import BOT_MANIFEST, BotManifest
 from safe_dialog.zoo.names import backbone_source
 
@@ -88,9 +87,7 @@ def _check_folders(config: RetrainConfig, out: Path, work: Path) -> None:
     require_own_folder(out, BOT_MANIFEST, "a retrained bot's folder")
     require_own_folder(work, RECORD, "a training run's work folder")
     inputs = map(Path, (config.base, *config.data, *config.replies))
-    for path in (work, *filter(Path.exists, inputs)):
-        if path.resolve().is_relative_to(out):
-            raise InputError(f"{path} is inside --out, which is replaced whole; choose another.")
+    require_outside(out, work, *filter(Path.exists, inputs))
 
 
 def _save(weights: Weights, config: RetrainConfig, folder: Path) -> None:

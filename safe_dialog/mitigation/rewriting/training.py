@@ -23,7 +23,7 @@ from safe_dialog.mitigation.rewriting.cae import DenoisingAndCycle
 from safe_dialog.mitigation.rewriting.config import RewriterConfig
 from safe_dialog.mitigation.rewriting.model import CIVIL, RUDE, StyleModel
 from safe_dialog.mitigation.rewriting.rewriter import rudeness
-from safe_dialog.storage import atomic_path, claim, locked, require_own_folder
+from safe_dialog.storage import atomic_path, claim, locked, require_outside, require_own_folder
 from safe_dialog.zoo.bot_manifest import BOT_MANIFEST, FORMAT_VERSION, BotManifest
 from safe_dialog.zoo.names import REWRITER
 
@@ -39,8 +39,7 @@ def train_rewriter(
     work = work or out.with_name(f"{out.name}.run")
     require_own_folder(out, BOT_MANIFEST, "a rewriter's folder")
     require_own_folder(work, RECORD, "a training run's work folder")
-    if work.resolve().is_relative_to(out):
-        raise InputError(f"{work} is inside --out, which is replaced whole; choose another.")
+    require_outside(out, work)
     weights = load_weights(config.base, torch.float32)
     if weights.config.model_type != "t5" or not config.lora_rank:
         raise InputError("A rewriter is an adapter on a T5 model; check --base and --lora-rank.")
