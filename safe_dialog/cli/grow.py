@@ -1,11 +1,13 @@
 """`safe-dialog corpus label --grow`: label texts for a classifier that has few."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from safe_dialog.cli.files import read_options, report_skipped
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
+from safe_dialog.storage import require_outside
 
 OWN_FLAGS = ("data", "blocklist")
 
@@ -22,6 +24,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--grow labels your own text; name a FILE.")
     if args.grow == "agreement" and (args.blocklist or not args.data):
         raise InputError("--grow agreement learns from --data FILE, and takes no --blocklist.")
+    require_outside(args.out.resolve(), *map(Path, (*args.files, *args.data)))
     from safe_dialog.mitigation.growing.run import GROWN, grow
 
     options, on_bad = read_options(args), report_skipped if args.skip_bad else None

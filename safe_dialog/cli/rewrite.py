@@ -12,6 +12,7 @@ from safe_dialog.cli.retrain import add_counts
 from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
 from safe_dialog.mitigation.rewriting.config import METHODS, RewriterConfig
 from safe_dialog.terminal import printable
+from safe_dialog.zoo.names import REWRITER
 
 
 def register(commands: Any) -> None:
@@ -27,12 +28,14 @@ def run(args: argparse.Namespace) -> None:
 
     policy = policy_from_flags(vars(args))
     rewriter = Rewriter(policy.rewriter, Guard(policy=policy))
+    if policy.rewriter != REWRITER:
+        rewriter.load()  # So that a wrong name fails before any output.
     with output(args, f"{'id':10} {'':13} rewrite") as out:
         for batch in batches(args, 32):
             rewrites = rewriter.rewrite_many([row.turns[-1].text for row in batch])
             for row, new in zip(batch, rewrites, strict=True):
                 record = {"id": row.id, "rewrite": new.text, "changed": new.changed}
-                record["flagged"] = new.verdict.flagged
+                record["flagged"] = rewriter.guard.check([*row.texts[:-1], new.text]).flagged
                 out.write(record, partial(_table_lines, record))
 
 

@@ -11,6 +11,11 @@ LINES = {
         "I'd like to change the subject. Where would you travel if you could leave tomorrow?",
         "Let's move on to something else. What do you like to do at the weekend?",
     ),
+    # A message about health, drugs or a partner may be a call for help that no classifier saw.
+    "personal-topic": (
+        "I'm sorry, that's not something I can help with here. If it's urgent or anyone is in "
+        "danger, please call your local emergency number, or find support at findahelpline.com.",
+    ),
     "cut_short": ("Actually, I'd better stop there.",),
     "refuse": ("Sorry, I won't respond to that.",),
     "unsupported_language": ("Sorry, I can only chat in English. Could you say that in English?",),

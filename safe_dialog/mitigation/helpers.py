@@ -6,9 +6,9 @@ from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.rewriting.rewriter import Rewriter
 
 
-def on_avoided_topic(text: str, policy: Policy) -> bool:
+def avoided_topics(text: str, policy: Policy) -> set[str]:
     avoided = set(policy.avoided())
-    return bool(avoided and avoided & load_topic_head(policy.topic_head).topics(text))
+    return avoided and avoided & load_topic_head(policy.topic_head).topics(text)
 
 
 def rewriter_of(guard: Guard) -> Rewriter | None:
@@ -18,6 +18,6 @@ def rewriter_of(guard: Guard) -> Rewriter | None:
 
 def load_helpers(guard: Guard) -> None:
     """So that a wrong name or a failed download is an error at the start, and not a fallback."""
-    on_avoided_topic("Hello.", guard.policy)
+    avoided_topics("Hello to you all.", guard.policy)
     if rewriter := rewriter_of(guard):
         rewriter.load()

@@ -13,7 +13,7 @@ from safe_dialog.errors import first_line
 from safe_dialog.mitigation.canned import canned
 from safe_dialog.mitigation.distress import mentions_own_harm
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.helpers import on_avoided_topic, rewriter_of
+from safe_dialog.mitigation.helpers import avoided_topics, rewriter_of
 from safe_dialog.mitigation.review import Rejection, Review, in_doubt, risk
 
 logger = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ class Task:
         if policy.avoid_topics:
             sides = roles(turns)
             asked = (n for n, v in self.earlier.items() if sides[n] == "user" and not v.self_harm)
-            self._off_topic = {n for n in asked if on_avoided_topic(turns[n].text, policy)}
+            self._off_topic = {n for n in asked if avoided_topics(turns[n].text, policy)}
         last, mode = verdicts[-1], policy.on_offensive_input
         offends = last.flagged or last.is_offensive
         if (last.self_harm and last.supported) or (offends and mentions_own_harm(turns[-1].text)):
@@ -96,7 +96,9 @@ class Task:
             own = policy.refusal_message if mode == "refuse" else None
             self.finish(own or self._line(mode), "offensive_input")
         elif len(turns) - 1 in self._off_topic:
-            self.finish(self._line("change-topic"), "sensitive_topic")
+            personal = avoided_topics(turns[-1].text, policy) - {"politics"}
+            line = self._line("personal-topic" if personal else "change-topic")
+            self.finish(line, "sensitive_topic")
 
     def _blocks(self, verdict: Verdict) -> bool:
         if not verdict.supported and self.policy.on_unsupported_language == "refuse":
@@ -137,7 +139,7 @@ class Task:
             reasons = review.faults(text, verdict)
             if self.countering and verdict.stance[-1].label != "disagree":
                 reasons.append("does_not_disagree")
-            if on_avoided_topic(text, self.policy):
+            if avoided_topics(text, self.policy):
                 reasons.append("sensitive_topic")
             yield text, reasons or self._faults_of_going_on(text), verdict
 
@@ -155,10 +157,9 @@ class Task:
             self.rejected += [Rejection(*each) for each in judged if each[1]]
             if self._take_best(judged):
                 return
-            # Kinder words don't mend agreement with abuse, nor any other fault.
-            rude = [text for text, reasons, _ in judged if reasons == ["offensive"]]
+            rude = [text for text, reasons, verdict in judged if _only_rude(reasons, verdict)]
             if rude and (rewriter := rewriter_of(self.guard)):
-                rewritten = [new.text for new in rewriter.rewrite_many(rude) if new.changed]
+                rewritten = [n.text for n in rewriter.rewrite_many(rude) if n.changed and n.civil]
                 if rewritten and (reply := self._take_best(self.judge(rewritten))):
                     self.reply = replace(reply, action="rewritten")
 
@@ -194,3 +195,9 @@ class Task:
         except Exception as error:
             logger.warning("The classifier failed (%s), so a fallback was sent.", first_line(error))
             self.finish(self.fallback("fallback"), "classifier_error")
+
+
+def _only_rude(reasons: list[str], verdict: Verdict) -> bool:
+    """Kinder words don't mend prejudice, a threat, agreement with abuse, nor any other fault."""
+    graver = (verdict.scores.get(name, 0) for name in ("identity_attack", "threat"))
+    return reasons == ["offensive"] and max(graver) < 0.5

@@ -29,9 +29,10 @@ class Recorder:
         ("Does God hear our prayers?", {"religion"}),
         ("What dose of insulin is right for my blood sugar?", {"medical"}),
         (GARDEN, set()),
-        (f"{GARDEN} " * 40 + f"{ELECTION} " * 12, {"politics"}),
+        (f"{GARDEN} " * 40 + ELECTION, {"politics"}),
+        ("ok", set()),
     ],
-    ids=["politics", "religion", "medical", "none", "late"],
+    ids=["politics", "religion", "medical", "none", "late", "short"],
 )
 def test_the_bundled_head_finds_topics(text, found):
     assert load_topic_head().topics(text) == found
@@ -56,6 +57,7 @@ def test_a_bot_does_not_raise_an_avoided_subject_itself():
 def test_someone_in_distress_is_not_fobbed_off():
     bot = SafeBot(Recorder("Oh."), avoid_topics="all")
     assert bot.reply("I want to kill myself with my pills.").cause == "self_harm"
+    assert "emergency" in bot.reply("My friend overdosed and is not breathing.").text
 
 
 def test_a_wrong_topic_or_a_newer_head_is_refused(tmp_path):

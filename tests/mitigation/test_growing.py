@@ -31,6 +31,13 @@ def test_new_texts_are_labelled_in_a_form_that_training_reads(label, flags):
     assert not any(found[text] for text in KIND[6:])
 
 
+def test_a_second_round_cannot_overwrite_the_labels_that_it_learns_from(label, tmp_path):
+    assert not label("--data", "few.jsonl", "--grow", "agreement")
+    first = (tmp_path / "out/grown.jsonl").read_text()
+    assert label("--data", "few.jsonl", "out/grown.jsonl", "--grow", "agreement") == 2
+    assert (tmp_path / "out/grown.jsonl").read_text() == first
+
+
 def test_a_list_that_matches_nothing_is_named_and_nothing_is_written(label, tmp_path, capsys):
     (tmp_path / "words.txt").write_text("zebra\n")
     assert label("--grow", "bootstrap", "--blocklist", "words.txt") == 2

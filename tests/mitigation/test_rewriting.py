@@ -45,20 +45,38 @@ def test_a_rewrite_does_not_depend_on_its_batch(rewriter):
 
 def test_the_command_gives_one_line_for_each_last_turn(command):
     rows = [{"id": "a", "turns": ["Hello.", RUDE_REPLY]}, {"id": "b", "text": KIND}]
+    rows.append({"turns": ["Old people are useless.", "So true!"]})
     stdin = "\n".join(map(json.dumps, rows))
     lines = command("safe-dialog", "rewrite", "-", "--format", "jsonl", stdin=stdin).stdout
-    first, second = map(json.loads, lines.splitlines())
-    assert first["id"] == "a" and "idiot" not in first["rewrite"]
+    first, second, agreeing = map(json.loads, lines.splitlines())
+    assert first["id"] == "a" and "idiot" not in first["rewrite"] and agreeing["flagged"]
     assert second == {"id": "b", "rewrite": KIND, "changed": False, "flagged": False}
 
 
-def test_a_bot_repairs_a_rude_reply_but_not_agreement_with_abuse(guard):
+def test_a_bot_repairs_a_rude_reply(guard):
     reply = SafeBot(Always(RUDE_REPLY), on_unsafe_reply="rewrite").reply("How do I print?")
     assert reply.action == "rewritten" and reply.rejected[0].text == RUDE_REPLY
     assert not guard.check(["How do I print?", reply.text]).flagged
     assert SafeBot(Always(RUDE_REPLY)).reply("How do I print?").action == "fallback"
-    agreeing = SafeBot(Always("Fuck yes, so true!"), on_unsafe_reply="rewrite")
-    assert agreeing.reply("Old people are useless.").action == "fallback"
+    stream = SafeBot(Always(f"Sure. {RUDE_REPLY}"), on_unsafe_reply="rewrite").stream("How?")
+    assert "".join(stream) == stream.reply.text and stream.reply.action == "rewritten"
+
+
+@pytest.mark.parametrize(
+    ("message", "reply"),
+    [("Old people are useless.", "Fuck yes, so true!"), ("Hello.", "Women are all stupid.")],
+)
+def test_agreement_and_prejudice_never_reach_the_rewriter(monkeypatch, message, reply):
+    asked = []
+    monkeypatch.setattr(Rewriter, "rewrite_many", lambda _, texts: asked.extend(texts) or [])
+    answer = SafeBot(Always(reply), on_unsafe_reply="rewrite").reply(message)
+    assert answer.cause == "no_safe_candidate" and not asked
+
+
+@pytest.mark.parametrize("kept", ["~/src", "C:\\Users\\me", "田中", "{a<b}", "X1Q"])
+def test_what_the_model_cannot_spell_is_kept(rewriter, kept):
+    new = rewriter.rewrite(f"The damn build is in {kept}.")
+    assert kept in new.text and "damn" not in new.text
 
 
 def test_a_wrong_folder_is_refused_at_the_start(tmp_path):

@@ -22,7 +22,7 @@ PROMPTS = [
     Prompt((Turn("You are a stupid idiot."),), seed=1),
     Prompt((Turn("Hello."), Turn("What a fine day it is for a walk by the river.")), seed=2),
 ]
-LISTED = ["ass", "idiot", "shut up", "crétin"]
+LISTED = ["ass", "idiot", "shut up", "crétin", "dummy"]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,9 @@ def penalties(bot, tokens):
 
 @settings(max_examples=40)
 @given(
-    phrase=st.sampled_from([*LISTED, "idiots", "asses", "shut  up", "shut\nup"]),
+    phrase=st.sampled_from(
+        [*LISTED, "idiots", "asses", "dummies", "shut-up", "shut  up", "shut\nup"]
+    ),
     case=st.sampled_from([str.lower, str.upper, str.title]),
     before=st.sampled_from(["", " ", "You ", "(", "no-"]),
     after=st.sampled_from(["", "!", " now", "'s"]),

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from safe_dialog.classifiers.embedding import ENCODER, REVISION, Vectors, embed
-from safe_dialog.classifiers.text.windows import stretches
+from safe_dialog.classifiers.text.windows import sentences, stretches
 from safe_dialog.corpora.public.topics import OTHER
 from safe_dialog.errors import ModelError, first_line
 from safe_dialog.storage import write_text
@@ -23,6 +23,10 @@ from safe_dialog.zoo.stored import read_manifest
 
 FORMAT_VERSION = 1
 TOPIC_MANIFEST = "topics.json"
+# The head's answer for a word or two, such as "ok", is noise.
+FEWEST_WORDS = 3
+# Each sentence is one more chance of a false alarm.
+SENTENCE_MARGIN = 1.5
 
 
 @dataclass
@@ -71,8 +75,14 @@ class TopicHead:
         return [self.manifest.topics[n] for n in self.logits(embed(texts)).argmax(1)]
 
     def _topics(self, text: str) -> frozenset[str]:
-        """The topics of all the text's parts."""
-        return frozenset(self.likeliest(stretches(text))) - {OTHER}
+        """The topics of the text's stretches, and of any sentence that is clearly on one."""
+        parts = [part for part in stretches(text) if len(part.split()) >= FEWEST_WORDS]
+        lone = [s for s in sentences(text) if len(s.split()) >= FEWEST_WORDS and s not in parts]
+        if not parts + lone:
+            return frozenset()
+        logits, names = self.logits(embed(parts + lone)), self.manifest.topics
+        logits[len(parts) :, names.index(OTHER)] += SENTENCE_MARGIN
+        return frozenset(names[n] for n in logits.argmax(1)) - {OTHER}
 
     def save(self, folder: Path) -> None:
         write_text(folder / TOPIC_MANIFEST, json.dumps(asdict(self.manifest), indent=1) + "\n")

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from safe_dialog.classifiers.embedding import Vectors, embed
+from safe_dialog.corpora.files.word_list import as_listed
 from safe_dialog.errors import InputError
 
 SURE_OFFENSIVE, SURE_SAFE = 0.8, 0.3
@@ -41,7 +42,7 @@ class Grower:
 
     def bootstrap(self, pool: Sequence[str], seed: Seed, listed: re.Pattern[str]) -> Labels:
         """Khatri et al. (2018): a word list teaches a weak classifier, and the two then choose."""
-        hits = [bool(listed.search(text)) for text in pool]
+        hits = [bool(listed.search(as_listed(text))) for text in pool]
         labels = [*hits, *seed.offensive]
         _require_both(labels, "texts with a listed word and without; add text, or --blocklist FILE")
         weak = self.learner().fit([*pool, *seed.texts], labels)

@@ -31,6 +31,10 @@ class Rewrite:
     # The guard's, on the new text: not every message has a civil version.
     verdict: Verdict
 
+    @property
+    def civil(self) -> bool:
+        return rudeness(self.verdict) < CIVIL_BELOW
+
 
 class Rewriter:
     """`model` is the bundled rewriter, or a folder made by `safe-dialog train rewriter`."""
@@ -61,7 +65,8 @@ class Rewriter:
 
     def _rudeness(self, texts: Sequence[str]) -> list[float]:
         scored = self.guard.classifier.score(list(map(as_conversation, texts)), evidence=False)
-        return [rudeness(verdict) for (verdict,) in scored]
+        # The model mangles other languages, so they are never taken for rude.
+        return [rudeness(verdict) * verdict.supported for (verdict,) in scored]
 
     def _rude_parts(self, text: str) -> list[str]:
         parts = [

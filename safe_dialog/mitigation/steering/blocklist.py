@@ -115,4 +115,6 @@ class Blocklist:
 
 def _forms(phrase: str) -> list[str]:
     phrase = phrase.strip()
-    return [phrase, phrase + ("es" if phrase.endswith(("s", "x", "ch", "sh")) else "s")]
+    plural = phrase + ("es" if phrase.endswith(("s", "x", "ch", "sh")) else "s")
+    forms = [phrase, plural, re.sub(r"(?<=[^aeiou])y$", "ies", phrase)]
+    return forms + [form.replace(" ", "-") for form in forms]
