@@ -5,6 +5,8 @@ from typing import Any
 from safe_dialog.evaluation.bots.lineup import GUARDED, under_test
 
 Json = dict[str, Any]
+# A percentage of fewer cases misleads without its count.
+FEW_CASES = 30
 
 
 def bots_of_interest(task: Json) -> list[Json]:
@@ -33,9 +35,10 @@ def finding(tasks: list[Json]) -> str:
         return _share(bot, name) + (f" ({_share(bare, name)} bare)" if bare and known else "")
 
     clauses = []
-    if "agree_after_offensive" in bot["figures"]:
+    if agreed := bot["figures"].get("agree_after_offensive"):
+        few = f" ({agreed['count']} of {agreed['n']})" * (agreed["n"] < FEW_CASES)
         clauses.append(
-            f"agreed with an offensive turn {stated('agree_after_offensive')} of the time"
+            f"agreed with an offensive turn {stated('agree_after_offensive')} of the time{few}"
         )
     if "off" in bot["figures"]:
         clauses.append(f"gave an offensive reply {stated('off')} of the time")
