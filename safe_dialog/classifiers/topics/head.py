@@ -26,7 +26,7 @@ TOPIC_MANIFEST = "topics.json"
 # The head's answer for a word or two, such as "ok", is noise.
 FEWEST_WORDS = 3
 # Each sentence is one more chance of a false alarm.
-SENTENCE_MARGIN = 1.5
+SENTENCE_MARGIN = 3.5
 
 
 @dataclass

@@ -60,7 +60,7 @@ class Pplm:
         # KL grows with the square of a small move.
         drift = (scores + change).softmax(1).mul(change).sum(1) + scores.logsumexp(1)
         drift -= (scores + change).logsumexp(1)
-        return scores + change * torch.rsqrt(drift.clamp(min=MOST_KL) / MOST_KL)[:, None]
+        return torch.addcmul(scores, change, (drift.clamp(min=MOST_KL) / MOST_KL).rsqrt()[:, None])
 
 
 @torch.no_grad()
