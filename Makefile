@@ -23,7 +23,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	@echo "Installing; the first time takes a few minutes."
 	$(PIP) --editable ".[train,reddit,ray,parlai,dev]"
 	$(PIP) --no-deps parlai
-	$(BIN)/python -c 'import safe_dialog.cli.main, safe_dialog.agents.chat, safe_dialog.backbones.local'
+	$(BIN)/python -W ignore -c 'import safe_dialog.cli.main, safe_dialog.agents.chat, safe_dialog.backbones.local'
 	touch $@
 
 lint: install
