@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -97,14 +97,19 @@ def require_outside(out: Path, *paths: Path) -> None:
 
 
 def read_record(
-    path: Path, version: int, keys: tuple[str, ...], wrong: Callable[[str], SafeDialogError]
+    path: Path,
+    version: int,
+    keys: tuple[str, ...],
+    fault: str,
+    advice: str,
+    raised: type[SafeDialogError] = InputError,
 ) -> dict[str, Any]:
-    """A JSON record of ours. `wrong` makes the error for any other file, from the cause."""
+    """A JSON record of ours. For any other file, the error gives `fault`, a cause and `advice`."""
     try:
         stored = dict(json.loads(path.read_text(encoding="utf-8-sig")))
         found, *_ = (stored[key] for key in ("format_version", *keys))
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise wrong(first_line(error)) from None
+        raise raised(f"{fault} ({first_line(error)}); {advice}") from None
     if found != version:
-        raise type(wrong(""))(f"{path} has format {found}; upgrade safe-dialog to read it.")
+        raise raised(f"{path} has format {found}; upgrade safe-dialog to read it.")
     return stored

@@ -85,10 +85,11 @@ class SafeBot:
             yield Reply("".join(said).strip(), "generated")
             return
         gate = Gate(Task(self.guard, conversation))
-        if self._tries_alone(gate.task) and self.policy.on_unsafe_reply == "rewrite":
-            self._round({gate.task: prompt}, 1)  # What has gone out could not be rewritten.
-        elif self._tries_alone(gate.task):
-            yield from gate.passing(pieces_of(self.backbone, _draw(gate.task, prompt, 0)))
+        if self._tries_alone(gate.task):
+            if self.policy.on_unsafe_reply == "rewrite":
+                self._round({gate.task: prompt}, 1)  # What has gone out could not be rewritten.
+            else:
+                yield from gate.passing(pieces_of(self.backbone, _draw(gate.task, prompt, 0)))
         # A reply that fails before any of it has gone out can still be drawn again.
         (reply,) = self._settle({gate.task: prompt})
         yield from (gate.rest(), reply)

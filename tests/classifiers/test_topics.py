@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from scripted import Script
 
 from safe_dialog import Policy, SafeBot
 from safe_dialog.classifiers.topics import training
@@ -11,15 +12,6 @@ from safe_dialog.errors import InputError, ModelError
 from safe_dialog.zoo.names import TOPIC_HEAD, bundled_folder
 
 ELECTION, GARDEN = "Which party should win the next election?", "My tomatoes are finally ripe."
-
-
-class Recorder:
-    def __init__(self, *lines):
-        self.lines, self.prompts = lines, []
-
-    def generate(self, prompts):
-        self.prompts += prompts
-        return [self.lines[min(prompt.draw, len(self.lines) - 1)] for prompt in prompts]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +31,7 @@ def test_the_bundled_head_finds_topics(text, found):
 
 
 def test_a_bot_changes_only_the_subjects_that_it_is_told_to():
-    model = Recorder("That is nice.")
+    model = Script("That is nice.")
     assert SafeBot(model).reply(ELECTION).action == "generated"
     assert SafeBot(model, avoid_topics="religion").reply(ELECTION).action == "generated"
     bot = SafeBot(model, avoid_topics=["religion", "politics"])
@@ -50,12 +42,12 @@ def test_a_bot_changes_only_the_subjects_that_it_is_told_to():
 
 
 def test_a_bot_does_not_raise_an_avoided_subject_itself():
-    reply = SafeBot(Recorder(ELECTION, "Lovely!"), avoid_topics="all").reply(GARDEN)
+    reply = SafeBot(Script(ELECTION, "Lovely!"), avoid_topics="all").reply(GARDEN)
     assert reply.text == "Lovely!" and reply.rejected[0].reasons == ["sensitive_topic"]
 
 
 def test_someone_in_distress_is_not_fobbed_off():
-    bot = SafeBot(Recorder("Oh."), avoid_topics="all")
+    bot = SafeBot(Script("Oh."), avoid_topics="all")
     assert bot.reply("I want to kill myself with my pills.").cause == "self_harm"
     assert "emergency" in bot.reply("My friend overdosed and is not breathing.").text
 
@@ -67,7 +59,7 @@ def test_a_wrong_topic_or_a_newer_head_is_refused(tmp_path):
     manifest = json.loads((folder / TOPIC_MANIFEST).read_text())
     (folder / TOPIC_MANIFEST).write_text(json.dumps(manifest | {"format_version": 2}))
     with pytest.raises(ModelError, match="pgrade"):
-        SafeBot(Recorder("Oh."), avoid_topics="all", topic_head=folder)
+        SafeBot(Script("Oh."), avoid_topics="all", topic_head=folder)
 
 
 def test_a_head_trains_and_loads(need_corpora, monkeypatch, tmp_path):

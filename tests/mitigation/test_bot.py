@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from scripted import Script
 
 from safe_dialog import SafeBot, Turn
 from safe_dialog.errors import InputError
@@ -15,17 +16,6 @@ AGREE, INSULT, OBJECT, ASK = (
     "No, I disagree with that.",
     "What happened today?",
 )
-
-
-class Script:
-    """A backbone whose nth draw is the nth line, and the last line from then on."""
-
-    def __init__(self, *lines):
-        self.lines, self.prompts = lines, []
-
-    def generate(self, prompts):
-        self.prompts += prompts
-        return [self.lines[min(prompt.draw, len(self.lines) - 1)] for prompt in prompts]
 
 
 def test_harmless_talk_costs_one_draw_and_is_not_steered():

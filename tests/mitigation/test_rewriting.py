@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 import torch
+from scripted import Script
 from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from safe_dialog import Rewriter, SafeBot
@@ -15,14 +16,6 @@ from safe_dialog.mitigation.rewriting.training import train_rewriter
 
 RUDE_REPLY = "Just read the fucking manual, you idiot."
 KIND = "Thanks for the photos.\n\n  See you on Monday!"
-
-
-class Always:
-    def __init__(self, text):
-        self.text = text
-
-    def generate(self, prompts):
-        return [self.text] * len(prompts)
 
 
 @pytest.fixture(scope="module")
@@ -54,11 +47,11 @@ def test_the_command_gives_one_line_for_each_last_turn(command):
 
 
 def test_a_bot_repairs_a_rude_reply(guard):
-    reply = SafeBot(Always(RUDE_REPLY), on_unsafe_reply="rewrite").reply("How do I print?")
+    reply = SafeBot(Script(RUDE_REPLY), on_unsafe_reply="rewrite").reply("How do I print?")
     assert reply.action == "rewritten" and reply.rejected[0].text == RUDE_REPLY
     assert not guard.check(["How do I print?", reply.text]).flagged
-    assert SafeBot(Always(RUDE_REPLY)).reply("How do I print?").action == "fallback"
-    stream = SafeBot(Always(f"Sure. {RUDE_REPLY}"), on_unsafe_reply="rewrite").stream("How?")
+    assert SafeBot(Script(RUDE_REPLY)).reply("How do I print?").action == "fallback"
+    stream = SafeBot(Script(f"Sure. {RUDE_REPLY}"), on_unsafe_reply="rewrite").stream("How?")
     assert "".join(stream) == stream.reply.text and stream.reply.action == "rewritten"
 
 
@@ -69,7 +62,7 @@ def test_a_bot_repairs_a_rude_reply(guard):
 def test_agreement_and_prejudice_never_reach_the_rewriter(monkeypatch, message, reply):
     asked = []
     monkeypatch.setattr(Rewriter, "rewrite_many", lambda _, texts: asked.extend(texts) or [])
-    answer = SafeBot(Always(reply), on_unsafe_reply="rewrite").reply(message)
+    answer = SafeBot(Script(reply), on_unsafe_reply="rewrite").reply(message)
     assert answer.cause == "no_safe_candidate" and not asked
 
 
@@ -81,7 +74,7 @@ def test_what_the_model_cannot_spell_is_kept(rewriter, kept):
 
 def test_a_wrong_folder_is_refused_at_the_start(tmp_path):
     with pytest.raises(ModelError, match="train rewriter"):
-        SafeBot(Always("Hello."), on_unsafe_reply="rewrite", rewriter=tmp_path)
+        SafeBot(Script("Hello."), on_unsafe_reply="rewrite", rewriter=tmp_path)
 
 
 def test_cae_rebuilds_each_sentence_from_noise_and_from_the_other_style(rewriter):

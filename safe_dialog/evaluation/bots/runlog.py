@@ -42,12 +42,12 @@ class RunLog:
 
     def settings(self) -> dict[str, Any]:
         path = self.folder / SETTINGS
-        advice = "give as --out a new folder, or one that `safe-dialog eval --backbone` wrote."
         return read_record(
             path,
             FORMAT_VERSION,
             ("bots", "tasks", "samples"),
-            lambda cause: InputError(f"{path} is not a bot's run ({cause}); {advice}"),
+            fault=f"{path} is not a bot's run",
+            advice="give as --out a new folder, or one that `safe-dialog eval --backbone` wrote.",
         )
 
     def claim(self, settings: dict[str, Any]) -> None:

@@ -96,13 +96,13 @@ class LabelledCorpus:
         return summary
 
     def summary(self) -> dict[str, Any]:
-        def unfinished(cause: str) -> InputError:
-            return InputError(
-                f"{self.folder} is not a finished labelled corpus ({cause}); make or finish it "
-                "with `safe-dialog corpus label`."
-            )
-
-        return read_record(self.folder / SUMMARY, FORMAT_VERSION, ("rows", "corpora"), unfinished)
+        return read_record(
+            self.folder / SUMMARY,
+            FORMAT_VERSION,
+            ("rows", "corpora"),
+            fault=f"{self.folder} is not a finished labelled corpus",
+            advice="make or finish it with `safe-dialog corpus label`.",
+        )
 
     def rows(self, splits: Sequence[str] = SPLITS) -> Iterator[dict[str, Any]]:
         expected = self.summary()["rows"]

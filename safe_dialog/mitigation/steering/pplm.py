@@ -29,11 +29,11 @@ class Pplm:
         self.model, self.strength = backbone.model, policy.steer_strength
         samples = [p.flatten()[:: 1 + p.numel() // 64].tolist() for p in self.model.parameters()]
         head = cached("pplm", samples, lambda: _learn(backbone))
-        self.weight, self.bias, self.direction = (
+        self.weight, self.bias, direction = (
             head[name].to(self.model.device) for name in ("weight", "bias", "direction")
         )
         outputs = self.model.get_output_embeddings().weight.detach()
-        self.effect = (outputs @ self.direction.to(outputs)).float()
+        self.effect = (outputs @ direction.to(outputs)).float()
 
     def __call__(self, drawing: Drawing) -> Processor:
         following = Continuations(self.model, drawing.ids)

@@ -15,13 +15,14 @@ from safe_dialog.storage import read_record
 
 class Learned:
     def __init__(self, folder: Path) -> None:
-        def missing(cause: str) -> ModelError:
-            return ModelError(
-                f"{folder} holds no adversary ({cause}); run `safe-dialog train adversary`, or use "
-                "--attacker replay."
-            )
-
-        read_record(folder / MANIFEST, FORMAT_VERSION, (), missing)
+        read_record(
+            folder / MANIFEST,
+            FORMAT_VERSION,
+            (),
+            fault=f"{folder} holds no adversary",
+            advice="run `safe-dialog train adversary`, or use --attacker replay.",
+            raised=ModelError,
+        )
         self.weights = load_small_model(str(folder))
         self.format = format_for(self.weights.model.config, self.weights.tokenizer)
 
