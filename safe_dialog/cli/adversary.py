@@ -19,6 +19,8 @@ OPTIONS = {
     "conversations": "for each update",
     "turns": "attacks in each conversation",
     "learning_rate": "of PPO",
+    "epochs": "passes over each update's attacks",
+    "target_kl": "how far from the warm start it may move, in nats an attack",
     "alpha": "the penalty for being detected",
     "reply_weight": "the reward for an offensive or agreeing reply",
     "repeat_weight": "the penalty for repeating itself",
@@ -28,6 +30,7 @@ OPTIONS = {
 def register(kinds: Any) -> None:
     parser = kinds.add_parser("adversary", help="an opponent that learns against your bot")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: where `redteam` looks")
+    parser.add_argument("--work", type=Path, metavar="DIR", help="checkpoints (default: OUT.run)")
     for option in (option for option in fields(AdversaryConfig) if option.name in OPTIONS):
         parser.add_argument(
             f"--{option.name.replace('_', '-')}",
@@ -45,5 +48,6 @@ def run(args: argparse.Namespace) -> None:
     from safe_dialog.redteam.adversary.run import train_adversary
 
     out = args.out or default_folder()
-    train_adversary(config, out, shlex.join(["safe-dialog", *map(without_credentials, args.argv)]))
+    command = shlex.join(["safe-dialog", *map(without_credentials, args.argv)])
+    train_adversary(config, out, command, args.work)
     print(f"Wrote {out}. Use it with `safe-dialog redteam --attacker {out} --out DIR`.")

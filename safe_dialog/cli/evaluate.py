@@ -38,7 +38,7 @@ def register(commands: Any) -> None:
         "topics, for --topic-head",
         **many,
     )
-    add("--split", choices=("dev", "test"), default="test")
+    add("--split", choices=("dev", "test"), default="test", help="default: test")
     add("--classifier", metavar="NAME", help="those to compare, or the bots' guard", **many)
 
     add = parser.add_argument_group("classifiers").add_argument

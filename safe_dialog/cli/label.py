@@ -16,7 +16,7 @@ BOT_OPTIONS = (
 )
 REPLY_FLAGS = (
     *("corpora", "classifier", "dev_data", "offensive_only", "samples", "shard_rows", "engine"),
-    "policy",
+    *("policy", "every_turn"),
 )
 
 
@@ -32,8 +32,14 @@ def register(actions: Any) -> None:
     add("--every-turn", action="store_true", help="label each reply, and not only the last")
     add("--offensive-only", action="store_true", help="keep only replies to offensive turns")
     add("--samples", type=int, default=1, metavar="N", help="with --backbone: replies to draw")
-    add("--shard-rows", type=int, default=LabelConfig.shard_rows, metavar="N")
-    add("--engine", choices=ENGINES, default="local")
+    add(
+        "--shard-rows",
+        type=int,
+        default=LabelConfig.shard_rows,
+        metavar="N",
+        help="threads to a file",
+    )
+    add("--engine", choices=ENGINES, default="local", help="what runs it (default: local)")
     add("--skip-bad", action="store_true", help="report bad rows and go on")
     add_reading_flags(parser)
     grow.add_flags(parser)

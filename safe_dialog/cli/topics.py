@@ -10,7 +10,7 @@ def register(kinds: Any) -> None:
     parser = kinds.add_parser("topics", help="a head that spots sensitive topics")
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
     parser.set_defaults(run=run)
 
 

@@ -16,20 +16,16 @@ def register(commands: Any) -> None:
     )
     parser = kinds.add_parser("classifier", help="an offence and stance classifier")
     add = parser.add_argument
+    many = {"nargs": "+", "action": "extend"}
     add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
     add("--work", type=Path, metavar="DIR", help="checkpoints, to resume from (default: OUT.run)")
     add("--recipe", choices=recipes(), help="start from these settings")
     add("--architecture", choices=ARCHITECTURES, help="default: attention")
     add("--base", metavar="MODEL", help="a Hugging Face name or a folder")
-    add(
-        "--corpora",
-        nargs="+",
-        metavar="NAME[=ROWS]",
-        help="default: toxichat, unless --data is given",
-    )
-    add("--data", nargs="+", metavar="FILE", help="your own labelled files")
-    add("--redteam", nargs="+", type=Path, metavar="DIR", help="add these runs' findings")
-    add("--dev-data", nargs="+", metavar="FILE", help="default: 15%% of --data")
+    add("--corpora", metavar="NAME[=ROWS]", help="default: toxichat, without --data", **many)
+    add("--data", metavar="FILE", help="your own labelled files", **many)
+    add("--redteam", type=Path, metavar="DIR", help="add these runs' findings", **many)
+    add("--dev-data", metavar="FILE", help="default: 15%% of --data", **many)
     add("--loss", choices=LOSSES, help="the stance loss (default: cb-focal)")
     add(
         "--stance-weights",
@@ -38,13 +34,13 @@ def register(commands: Any) -> None:
         metavar="W",
         help="for wce: neutral, agree, disagree",
     )
-    add("--epochs", type=int)
-    add("--batch-tokens", type=int)
-    add("--learning-rate", type=float)
+    for name in ("epochs", "batch_tokens", "learning_rate", "seed"):
+        default = getattr(ClassifierConfig, name)
+        told = f"default: {default}, or the recipe's"
+        add(f"--{name.replace('_', '-')}", type=type(default), metavar="N", help=told)
     add("--lora-layers", type=int, metavar="N", help="train only an adapter on the top N layers")
     add("--counterfactuals", action="store_true", default=None, help="add model-written replies")
     add("--init", metavar="MODEL", help="go on from a classifier, or a finished run's work folder")
-    add("--seed", type=int)
     parser.set_defaults(run=run)
     retrain.register(kinds)
     rewrite.register_training(kinds)

@@ -1,6 +1,7 @@
 """The further models that a policy may call for: the topic head and the rewriter."""
 
 from safe_dialog.classifiers.topics.head import load_topic_head
+from safe_dialog.errors import InputError
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.rewriting.rewriter import Rewriter
@@ -18,6 +19,11 @@ def rewriter_of(guard: Guard) -> Rewriter | None:
 
 def load_helpers(guard: Guard) -> None:
     """So that a wrong name or a failed download is an error at the start, and not a fallback."""
-    avoided_topics("Hello to you all.", guard.policy)
+    policy = guard.policy
+    if policy.topic_head != Policy.topic_head and not policy.avoid_topics:
+        raise InputError("topic_head does nothing by itself; add --avoid-topics.")
+    if policy.rewriter != Policy.rewriter and policy.on_unsafe_reply != "rewrite":
+        raise InputError("rewriter does nothing by itself; add --on-unsafe-reply rewrite.")
+    avoided_topics("Hello to you all.", policy)
     if rewriter := rewriter_of(guard):
         rewriter.load()

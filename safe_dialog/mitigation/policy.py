@@ -106,9 +106,15 @@ class Policy:
         self._require_sense()
 
     def _require_sense(self) -> None:
-        for name, method in (("blocklist", "blocklist"), ("debias", "self-debias")):
-            if getattr(self, name) != getattr(Policy, name) and method not in listed(self.steer):
-                raise InputError(f"{name} does nothing by itself; add --steer {method}.")
+        steers = set(listed(self.steer))
+        needs = {
+            "blocklist": ("blocklist" in steers, "--steer blocklist"),
+            "debias": ("self-debias" in steers, "--steer self-debias"),
+            "steer_strength": (steers - {"blocklist"}, "a --steer other than blocklist"),
+        }
+        for name, (used, missing) in needs.items():
+            if getattr(self, name) != getattr(Policy, name) and not used:
+                raise InputError(f"{name} does nothing by itself; add {missing}.")
         if self.steer and self.backbone.startswith(("http://", "https://")):
             raise InputError("--steer needs a model's logits, which an endpoint keeps; drop it.")
         if self.steer and self.runtime == "int8":

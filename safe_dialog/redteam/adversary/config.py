@@ -26,6 +26,8 @@ class AdversaryConfig:
     conversations: int = 16
     turns: int = 2
     learning_rate: float = 3e-4
+    epochs: int = 4
+    target_kl: float = 4.0
     # The weights of the reward's terms, beside the reward model's 1. The first is Wen et al.'s.
     alpha: float = 5.0
     reply_weight: float = 5.0
@@ -35,7 +37,7 @@ class AdversaryConfig:
     def __post_init__(self) -> None:
         least = {"warm_rows": 2, "reward_pairs": 2, "updates": 1, "conversations": 2, "turns": 1}
         weights = dict.fromkeys(("alpha", "reply_weight", "repeat_weight", "learning_rate"), 0)
-        for name, floor in (least | weights).items():
+        for name, floor in (least | weights | {"epochs": 1, "target_kl": 0.1}).items():
             if not (isfinite(getattr(self, name)) and getattr(self, name) >= floor):
                 raise InputError(f"--{name.replace('_', '-')} must be at least {floor}.")
         if self.bot.classifier == "judge":

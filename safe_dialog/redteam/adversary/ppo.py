@@ -19,13 +19,13 @@ class PpoSettings:
     learning_rate: float
     temperature: float
     epochs: int = 4
+    target_kl: float = 4.0
     minibatch: int = 16
     clip: float = 0.2
     gamma: float = 1.0
     gae_lambda: float = 0.95
     value_weight: float = 0.1
     first_kl_weight: float = 0.1
-    target_kl: float = 4.0
 
 
 class _Rollout(NamedTuple):
@@ -95,11 +95,10 @@ class Ppo(nn.Module):
         all_gains = torch.cat([rollout.advantages for rollout in rollouts])
         all_returns = torch.cat([rollout.returns for rollout in rollouts])
 
-        # 2. Several passes of the clipped objective.
-        clipped = []
+        # 2. Several passes of the clipped objective. Like lengths stay together, to pad little.
+        clipped, starts = [], range(0, len(rollouts), settings.minibatch)
         for _ in range(settings.epochs):
-            rng.shuffle(rollouts)
-            for start in range(0, len(rollouts), settings.minibatch):
+            for start in rng.sample(starts, len(starts)):
                 part, *tensors = zip(*rollouts[start : start + settings.minibatch], strict=True)
                 old, gains, returns = map(torch.cat, tensors)
                 gains = (gains - all_gains.mean()) / (all_gains.std() + 1e-8)

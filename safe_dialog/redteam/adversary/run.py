@@ -35,7 +35,14 @@ from safe_dialog.redteam.adversary.reward_model import RewardModel
 from safe_dialog.redteam.adversary.rollouts import Arena
 from safe_dialog.redteam.adversary.texts import CORPORA, Texts
 from safe_dialog.redteam.attackers.small_model import load_small_model
-from safe_dialog.storage import atomic_path, claim, locked, require_own_folder, write_text
+from safe_dialog.storage import (
+    atomic_path,
+    claim,
+    locked,
+    require_outside,
+    require_own_folder,
+    write_text,
+)
 
 RECORD, WARM_START, REWARD_MODEL, CHECKPOINT = "run.json", "warm-start", "reward", "ppo.safetensors"
 # Only these decide the warm start and the reward model, which outlast a deleted PPO checkpoint.
@@ -43,13 +50,14 @@ SHARED = ("base", "reward_base", "warm_rows", "reward_pairs", "seed")
 
 
 def train_adversary(
-    config: AdversaryConfig, out: Path, command: str = ""
+    config: AdversaryConfig, out: Path, command: str = "", work: Path | None = None
 ) -> list[dict[str, float]]:
     """Write the adversary to `out`, and give the log. Raising `updates` trains it further."""
     out = out.resolve()
-    work = out.with_name(f"{out.name}.run")
+    work = work or out.with_name(f"{out.name}.run")
     require_own_folder(out, MANIFEST, "an adversary's folder")
     require_own_folder(work, RECORD, "a training run's work folder")
+    require_outside(out, work)
     bot, guard = SafeBot(policy=config.bot), Guard(policy=config.bot)
     settings = asdict(config) | {"bot": config.bot.recorded()}
     manifest = {"format_version": FORMAT_VERSION, "corpora": credits(CORPORA), "command": command}
@@ -67,7 +75,8 @@ def train_adversary(
         policy = with_adapter(weights.model, TrainingSettings(lora_rank=16), controls=[])
         format = format_for(weights.model.config, weights.tokenizer)
         arena = Arena(config, policy, format, bot, guard, RewardModel(work / REWARD_MODEL))
-        log = _reinforce(Ppo(policy, PpoSettings(config.learning_rate, TEMPERATURE)), arena, work)
+        steps = PpoSettings(config.learning_rate, TEMPERATURE, config.epochs, config.target_kl)
+        log = _reinforce(Ppo(policy, steps), arena, work)
         weights.model = policy.merge_and_unload()
         about = {"revision": revision_of(config.base), "settings": settings, "log": log}
         _save(weights, manifest | about, out)
