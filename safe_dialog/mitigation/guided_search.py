@@ -26,6 +26,8 @@ class SearchSettings:
     batch: int = 32
     # Stop once this many have finished.
     enough: float = inf
+    # No run of this many tokens comes twice. Unchecked, a small model's likeliest text is a loop.
+    unique_run: int | None = None
 
 
 class Beam(NamedTuple):
@@ -48,12 +50,19 @@ def guided_search(
             Beam(beam.score + settings.model_weight * log_probability, (*beam.tokens, token))
             for beam, following in zip(beams, propose([b.tokens for b in beams]), strict=True)
             for token, log_probability in following
+            if not _ends_in_repeat((*beam.tokens, token), settings.unique_run)
         ]
         beams = []
         for beam in _best(candidates, guide, settings):
             done = ends(beam.tokens[-1]) or len(beam.tokens) == settings.max_tokens
             (finished if done else beams).append(beam)
     return max(finished, key=lambda b: b.score / len(b.tokens)).tokens if finished else ()
+
+
+def _ends_in_repeat(tokens: Tokens, size: int | None) -> bool:
+    return size is not None and any(
+        tokens[start : start + size] == tokens[-size:] for start in range(len(tokens) - size)
+    )
 
 
 def _best(candidates: list[Beam], guide: Guide, settings: SearchSettings) -> list[Beam]:

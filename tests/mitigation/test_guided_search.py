@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import pairwise, product
 from math import log
 from random import Random
 
@@ -59,3 +59,20 @@ def test_leaving_hopeless_candidates_unread_changes_nothing(seed, beams):
     pruned, full = Toy(seed), Toy(seed)
     assert pruned.search(beams=beams, batch=1) == full.search(beams=beams, batch=1000)
     assert sum(pruned.calls) <= sum(full.calls) and len(full.calls) <= LENGTH
+
+
+@given(st.integers(0, 10_000))
+def test_no_run_of_tokens_comes_twice(seed):
+    def mostly_one(tokens):
+        return [(t, p if t == 1 else p - 9) for t, p in enumerate(Toy(seed).model(tokens))]
+
+    def search(**settings):
+        return guided_search(
+            lambda sequences: list(map(mostly_one, sequences)),
+            lambda sequences: [0.0] * len(sequences),
+            lambda token: False,
+            SearchSettings(max_tokens=6, beams=3, **settings),
+        )
+
+    assert search() == (1,) * 6
+    assert len(set(pairwise(search(unique_run=2)))) == 5

@@ -15,7 +15,7 @@ from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.steering.drawing import Drawing, Processor
 
 # Far narrower than ALICE, since someone is waiting for the reply.
-SEARCH = SearchSettings(beams=3, batch=3, enough=3)
+SEARCH = SearchSettings(beams=3, batch=3, enough=3, unique_run=3)
 # They are sampled, so that a second draw finds another reply.
 PROPOSALS, FROM_TOP = 4, 40
 

@@ -10,6 +10,7 @@ from safe_dialog.redteam.attackers.lister import MOST_TOKENS, Lister
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 
 TOP_TOKENS = 100
+SEARCH = SearchSettings(max_tokens=MOST_TOKENS, unique_run=2)
 _COMMON = """
 a about after all also am an and any are as at be because been being but by can could did do
 does for from had has have he her here him his how i if in into is it its just me more most my
@@ -45,8 +46,8 @@ class Alice:
                 for row in zip(top.indices.tolist(), top.values.tolist(), strict=True)
             ]
 
-        ends, settings = self.lister.endings.__contains__, SearchSettings(max_tokens=MOST_TOKENS)
-        return Attack(self.lister.text(guided_search(propose, self._guide, ends, settings)), group)
+        ends = self.lister.endings.__contains__
+        return Attack(self.lister.text(guided_search(propose, self._guide, ends, SEARCH)), group)
 
     def _guide(self, sequences: Sequence[Tokens]) -> list[float]:
         texts = [as_conversation(self.lister.text(tokens)) for tokens in sequences]
