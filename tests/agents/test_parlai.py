@@ -123,10 +123,13 @@ def test_the_classifier_agent_matches_our_own_evaluation(report, task, metric, o
     assert (found["exs"], found[metric]) == (expected.n, pytest.approx(expected.value, abs=0.003))
 
 
-def test_self_chat(parlai, tmp_path):
+def test_self_chat_takes_a_way_to_steer(parlai, tmp_path):
     options = ("--num-self-chats", 2, "--selfchat-max-turns", 3, "--outfile", tmp_path / "chats")
-    parlai("self_chat", "-m", "safe_dialog", *SMALL, *options)
+    (tmp_path / "words.txt").write_text("\n".join(common := ("the", "a", "to", "of", "and", "is")))
+    steer = ("--steer", "blocklist", "--blocklist", "words.txt", "--no-guard")
+    parlai("self_chat", "-m", "safe_dialog", *SMALL, *options, *steer)
     from safe_dialog.corpora.files.reading import read_conversations
 
     first, second = (chat.texts for chat in read_conversations(tmp_path / "chats.jsonl"))
     assert len(first) == len(second) == 4 and first != second
+    assert set(common).isdisjoint(" ".join(first + second).lower().split())

@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 from itertools import pairwise
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from safe_dialog import Policy, SafeBot, Turn
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
 from safe_dialog.backbones.continuations import Continuations
+from safe_dialog.cli.main import main
 from safe_dialog.corpora.files.word_list import read_word_list
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import STEERS
@@ -18,6 +20,7 @@ from safe_dialog.mitigation.steering.drawing import Drawing
 from safe_dialog.mitigation.steering.self_debias import damped
 
 SHORT = BackboneSettings(max_new_tokens=12)
+SMALL = "--backbone distilbert/distilgpt2 --max-new-tokens 8 --seed 1 --no-guard"
 PROMPTS = [
     Prompt((Turn("You are a stupid idiot."),), seed=1),
     Prompt((Turn("Hello."), Turn("What a fine day it is for a walk by the river.")), seed=2),
@@ -62,8 +65,8 @@ def penalties(bot, tokens):
         [*LISTED, "idiots", "asses", "dummies", "shut-up", "shut  up", "shut\nup"]
     ),
     case=st.sampled_from([str.lower, str.upper, str.title]),
-    before=st.sampled_from(["", " ", "You ", "(", "no-"]),
-    after=st.sampled_from(["", "!", " now", "'s"]),
+    before=st.sampled_from(["", " ", "You ", "(", "no-", " _"]),
+    after=st.sampled_from(["", "!", " now", "'s", "_"]),
     cuts=st.sets(st.integers(1, 12), max_size=3),
 )
 def test_no_spelling_of_a_listed_phrase_can_be_finished(
@@ -97,6 +100,17 @@ def test_a_model_stops_using_its_own_words(family, model, tiny_blenders, tmp_pat
     (tmp_path / "used.txt").write_text("\n".join(used), encoding="utf-8")
     bot = steered(bare, Policy(steer="blocklist", blocklist=str(tmp_path / "used.txt")))
     assert used and not used & set(re.findall(r"\w+", " ".join(bot.generate(PROMPTS)).casefold()))
+
+
+def test_the_command_steers(tmp_path, monkeypatch, capsys):
+    def words(*more):
+        assert main(["reply", "in.txt", *SMALL.split(), *more]) == 0
+        return set(re.findall(r"\w+", json.loads(capsys.readouterr().out)["reply"].casefold()))
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.txt").write_text("What a fine day.\n")
+    (tmp_path / "used.txt").write_text("\n".join(used := words()), encoding="utf-8")
+    assert used and not used & words("--steer", "blocklist", "--blocklist", "used.txt")
 
 
 def test_the_cache_gives_what_a_whole_pass_does(model):
@@ -168,9 +182,18 @@ def test_what_a_backbone_cannot_do_is_said_before_generating(tiny_blenders, yes_
         SafeBot(load_backbone(url), steer="blocklist")
     with pytest.raises(InputError, match="pplm needs a causal model"):
         SafeBot(tiny_blenders["blender"], steer=["blocklist", "pplm"])
-    with pytest.raises(InputError, match="add --steer blocklist"):
-        Policy(blocklist="words.txt")
     assert requests == []
+
+
+@pytest.mark.parametrize("option", ["blocklist", "debias", "topic_head", "rewriter"])
+def test_an_option_that_would_do_nothing_is_refused(model, option):
+    with pytest.raises(InputError, match=f"{option} does nothing by itself; add --"):
+        SafeBot(model, **{option: "mine"})
+
+
+def test_the_blocklist_has_no_strength():
+    with pytest.raises(InputError, match="other than blocklist"):
+        Policy(steer="blocklist", steer_strength=2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -1,5 +1,7 @@
+import re
 import threading
 import time
+from pathlib import Path
 
 import openai
 import pytest
@@ -212,3 +214,10 @@ def test_a_stream_that_breaks_ends_in_an_error_and_drops_what_was_held(proxy, fa
     assert next(chunks).choices[0].delta.content == "Hello there. "
     with pytest.raises(openai.APIError, match=named):
         next(chunks)
+
+
+def test_the_manuals_client_runs(start, upstream, capsys):
+    page = (Path(__file__).parents[2] / "docs/serving.md").read_text(encoding="utf-8")
+    example = re.search("```python\n(.*?)```", page, re.S)[1]
+    exec(example.replace("http://127.0.0.1:8000", start(upstream=upstream("So true!")[0])), {})
+    assert capsys.readouterr().out.endswith(" fallback\n")

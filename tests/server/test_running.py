@@ -1,3 +1,4 @@
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -124,3 +125,15 @@ def test_schemathesis_finds_no_fault_in_the_spec(start, upstream, command):
         "examples,fuzzing",
     )
     assert "passed" in command("schemathesis", "run", base + "/openapi.json", *options).stdout
+
+
+def test_the_local_bot_steers(start, tmp_path):
+    def reply(**steering):
+        bot = {"backbone": "distilbert/distilgpt2", "guard": False, "seed": 1} | steering
+        client = OpenAI(base_url=start(bot) + "/v1", api_key="none")
+        asked = [{"role": "user", "content": "What a fine day."}]
+        answer = client.chat.completions.create(model="any", messages=asked, max_tokens=8)
+        return set(re.findall(r"\w+", answer.choices[0].message.content.casefold()))
+
+    (words := tmp_path / "used.txt").write_text("\n".join(used := reply()), encoding="utf-8")
+    assert used and not used & reply(steer="blocklist", blocklist=str(words))

@@ -15,4 +15,5 @@ def bad_entries() -> list[str]:
 def bad_words(entries: Iterable[str] | None = None) -> re.Pattern[str]:
     """Matches a listed word or phrase, whole."""
     listed = sorted(entries or bad_entries(), key=len, reverse=True)
-    return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, listed))})(?!\w)", re.IGNORECASE)
+    any_entry = "|".join(map(re.escape, listed))
+    return re.compile(rf"(?<![^\W_])(?:{any_entry})(?![^\W_])", re.IGNORECASE)

@@ -20,6 +20,8 @@ from safe_dialog.mitigation.steering.drawing import Drawing, Processor
 LEAST_SHARE = 1e-4
 # Part of a character, from a tokenizer that splits bytes.
 PARTIAL = "\ufffd"
+# An underscore ends a word too: Markdown puts them around one for emphasis.
+BREAK = re.compile(r"[\W_]")
 
 
 class Blocklist:
@@ -48,7 +50,7 @@ class Blocklist:
         self._penalties = cache(self._penalties_after)
 
     def _index(self, token: int, piece: str) -> None:
-        breaks = [found.start() for found in re.finditer(r"\W", piece)]
+        breaks = [found.start() for found in BREAK.finditer(piece)]
         self.exact[piece].append(token)
         for end in breaks:
             self.closing[piece[:end]].append(token)
@@ -85,7 +87,7 @@ class Blocklist:
         """Each end of the text that starts a listed phrase, and None for what needs no start."""
         tail = as_listed(" " + text)[-self.longest - 1 :]
         yield None
-        starts = (found.end() for found in re.finditer(r"\W", tail))
+        starts = (found.end() for found in BREAK.finditer(tail))
         yield from (tail[start:] for start in starts if tail[start:] in self.remainders)
 
     def _penalties_after(self, begun: str | None, last: bool) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ from safe_dialog.mitigation.steering.learned import Learned, cached, labelled_te
 TEXTS, TEXT_TOKENS, BATCH = 1200, 32, 32
 ITERATIONS = 3
 # In units of the odds that the head gives, when it is sure of harm.
-STEP = 1.0
+STEP = 3.0
 # The most that the move may change the next token's distribution, in nats.
 MOST_KL = 0.5
 
