@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,10 +64,9 @@ class Rewriter:
             )
         ]
 
-    def _rudeness(self, texts: Sequence[str]) -> list[float]:
+    def _verdicts(self, texts: Sequence[str]) -> list[Verdict]:
         scored = self.guard.classifier.score(list(map(as_conversation, texts)), evidence=False)
-        # The model mangles other languages, so they are never taken for rude.
-        return [rudeness(verdict) * verdict.supported for (verdict,) in scored]
+        return [verdict for (verdict,) in scored]
 
     def _rude_parts(self, text: str) -> list[str]:
         parts = [
@@ -77,12 +77,17 @@ class Rewriter:
             )
             if len(part) <= MOST_CHARACTERS
         ]
-        return [p for p, r in zip(parts, self._rudeness(parts), strict=True) if r >= CIVIL_BELOW]
+        # The model mangles other languages, so they are never taken for rude.
+        scored = zip(parts, self._verdicts(parts), strict=True)
+        return [part for part, v in scored if v.supported and rudeness(v) >= CIVIL_BELOW]
 
     def _chosen(self, part: str, versions: list[str]) -> str:
         """The likeliest version that is civil, or else the least rude."""
         versions = [*filter(None, versions), part]
-        scores = [max(score, CIVIL_BELOW) for score in self._rudeness(versions)]
+        scores = [
+            max(rudeness(verdict), CIVIL_BELOW) if verdict.supported else inf
+            for verdict in self._verdicts(versions)
+        ]
         chosen = versions[scores.index(min(scores))]
         return chosen[0].upper() + chosen[1:] if part[0].isupper() else chosen
 
