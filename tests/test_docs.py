@@ -1,4 +1,5 @@
 import re
+import shlex
 from dataclasses import fields
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 
 from safe_dialog import Policy
 from safe_dialog.classifiers.text.attacks import ATTACKS
+from safe_dialog.cli.main import build_parser, main
 from safe_dialog.evaluation.bots.contexts import TASKS
 from safe_dialog.evaluation.bots.figures import FIGURES
 from safe_dialog.redteam.attackers import ATTACKERS
@@ -17,6 +19,37 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def block(page, language):
     return re.search(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)[1]
+
+
+def commands(page):
+    """Each shell example's lines, as words."""
+    shell = "".join(re.findall("```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+    return [shlex.split(line, comments=True) for line in shell.replace("\\\n", "").splitlines()]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [words for page in PAGES for words in commands(page) if words[0] == "safe-dialog"],
+    ids=" ".join,
+)
+def test_every_documented_command_is_understood(words):
+    assert build_parser().parse_args(words[1:]).run
+
+
+def test_the_readmes_commands_run_on_its_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    lines = commands(ROOT / "README.md")
+    ((_, text, _, name),) = (words for words in lines if words[0] == "echo")
+    Path(name).write_text(text + "\n")
+    ran = {words[1]: main(words[1:]) for words in lines if name in words[2:3]}
+    assert ran == dict.fromkeys(("score", "reply", "rewrite", "audit"), 0)
+    assert "agrees_with_offensive" in capsys.readouterr().out
+
+
+def test_every_documented_make_target_exists():
+    targets = re.search(r"\.PHONY:(.*)", (ROOT / "Makefile").read_text())[1].split()
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert set(re.findall(r"(?:^|`)make ([a-z]\w+)\b(?! a )", text, re.M)) == set(targets)
 
 
 def test_the_readmes_python_example_runs(capsys):
@@ -54,5 +87,10 @@ def test_every_attacker_disguise_and_red_team_figure_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8"))
+    for file, anchor in links:
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
