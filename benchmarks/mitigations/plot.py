@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from math import ceil, floor, log2
 
-WIDTH, HEIGHT, LEFT, TOP, LINE = 560, 320, 56, 24, 14
+WIDTH, HEIGHT, LEFT, TOP, LINE, LETTER = 560, 320, 56, 24, 12, 6.4
+# Where something is drawn: its left, its right and its line.
+Place = tuple[float, float, float]
 
 
 def plot(points: Mapping[str, tuple[float, Mapping[str, float]]]) -> str:
@@ -27,15 +29,15 @@ def plot(points: Mapping[str, tuple[float, Mapping[str, float]]]) -> str:
         f'<text x="{across(2**n)}" y="{down(0) + 18}" text-anchor="middle">{2**n}×</text>'
         for n in range(first, last + 1)
     ]
-    labels: list[tuple[float, float]] = []
-    for name, (cost, harm) in sorted(points.items(), key=lambda point: -point[1][1]["value"]):
-        x, (y, low, high) = across(cost), (down(100 * harm[k]) for k in ("value", "low", "high"))
-        line = max([y, *(at + LINE for left, at in labels if abs(left - x) < 80)])
-        labels.append((x, line))
+    dots = {name: (across(c), down(100 * harm["value"])) for name, (c, harm) in points.items()}
+    taken = [(x - 4, x + 4, y) for x, y in dots.values()]
+    for name, (x, y) in dots.items():
+        low, high = (down(100 * points[name][1][end]) for end in ("low", "high"))
+        taken.append(label := _free_place(x, y, LETTER * len(name), taken))
         parts.append(
             f'<path d="M{x} {low}V{high}" stroke="#93b4f5"/>'
             f'<circle cx="{x}" cy="{y}" r="4" fill="#2563eb"/>'
-            f'<text x="{x + 8}" y="{line + 4}">{name}</text>'
+            f'<text x="{label[0]:.1f}" y="{label[2] + 4:.1f}">{name}</text>'
         )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH + 2 * LEFT} {HEIGHT + 72}" '
@@ -45,3 +47,16 @@ def plot(points: Mapping[str, tuple[float, Mapping[str, float]]]) -> str:
         f'<text x="{LEFT + WIDTH / 2}" y="{HEIGHT + 62}" text-anchor="middle">'
         "Time for a reply, against no mitigation</text></svg>\n"
     )
+
+
+def _free_place(x: float, y: float, width: float, taken: list[Place]) -> Place:
+    """To the right of a dot, or its left, or else a line away: wherever the least is covered."""
+
+    def covered(place: Place) -> int:
+        left, right, line = place
+        return sum(
+            left < end and start < right and abs(line - at) < LINE for start, end, at in taken
+        )
+
+    lefts, lines = (x + 8, x - 8 - width), (y, y - LINE, y + LINE)
+    return min(((left, left + width, line) for line in lines for left in lefts), key=covered)
