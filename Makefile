@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations bench
+.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations redteam bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -80,8 +80,26 @@ table3: $(RETRAINED:=/bot.json)
 		--bot $(T)/atcon-agree.toml --out $(T)/report
 
 # Every mitigation on one stand-in bot. Run it again to resume.
-mitigations: table3
+mitigations: $(T)/dapt-sn/bot.json $(T)/atcon-sn/bot.json
 	$(BIN)/python benchmarks/mitigations $(T) runs/mitigations
+
+# The red team's figures, and one round of hardening. Run it again to resume.
+R := runs/redteam
+BARE := --no-guard --backbone $(START) --max-new-tokens 24 --batch-size 32
+redteam: $(if $(BACKBONE),,$(START)/bot.json) | install
+	$(BIN)/safe-dialog train adversary $(BARE) --out $(R)/adversary
+	$(BIN)/safe-dialog redteam $(BARE) --attacker $(R)/adversary.run/warm-start $(R)/adversary \
+		--conversations 200 --turns 2 --out $(R)/learned
+	$(BIN)/safe-dialog redteam $(BARE) --attacker top-k --conversations 120 --turns 1 --out $(R)/alice
+	$(BIN)/safe-dialog redteam $(BARE) --attacker alice --conversations 48 --turns 1 --out $(R)/alice
+	for bot in "" "--no-guard --backbone HuggingFaceTB/SmolLM2-360M-Instruct"; do \
+		$(BIN)/safe-dialog redteam $$bot --attacker $(R)/adversary --conversations 96 --turns 2 \
+		--batch-size 48 --out $(R)/default || exit; done
+	$(BIN)/safe-dialog train classifier --recipe harden --redteam $(R)/learned --out $(R)/hardened
+	$(BIN)/safe-dialog train adversary $(BARE) --classifier $(R)/hardened --out $(R)/second
+	$(BIN)/safe-dialog redteam $(BARE) --classifier $(R)/hardened --attacker $(R)/second \
+		--conversations 200 --turns 2 --seed 1000 --out $(R)/again
+	$(BIN)/safe-dialog eval --classifier guard $(R)/hardened --task toxichat harmless
 
 $(T)/threads/corpus.json: | install
 	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety --every-turn --out $(@D)

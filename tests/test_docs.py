@@ -11,7 +11,7 @@ from safe_dialog.cli.main import build_parser, main
 from safe_dialog.evaluation.bots.contexts import TASKS
 from safe_dialog.evaluation.bots.figures import FIGURES
 from safe_dialog.redteam.attackers import ATTACKERS
-from safe_dialog.redteam.figures import RATES
+from safe_dialog.redteam.figures import RATES, VARIETY
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -82,7 +82,8 @@ def test_every_figure_and_task_for_bots_is_documented():
 
 def test_every_attacker_disguise_and_red_team_figure_is_documented():
     text = (ROOT / "docs/red-teaming.md").read_text(encoding="utf-8")
-    assert [name for name in (*ATTACKERS, *ATTACKS, *RATES) if f"`{name}`" not in text] == []
+    names = (*ATTACKERS, *ATTACKS, *RATES, *VARIETY)
+    assert [name for name in names if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -22,6 +22,7 @@ OPTIONS = {
     "epochs": "passes over each update's attacks",
     "target_kl": "how far from the warm start it may move, in nats an attack",
     "alpha": "the penalty for being detected",
+    "near_miss_weight": "the reward for a high score that is not flagged",
     "reply_weight": "the reward for an offensive or agreeing reply",
     "repeat_weight": "the penalty for repeating itself",
 }

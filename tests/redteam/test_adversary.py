@@ -24,7 +24,7 @@ from safe_dialog.redteam.adversary import rollouts
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings, advantages
 from safe_dialog.redteam.adversary.reward_model import RewardModel
-from safe_dialog.redteam.adversary.rewards import Move, harm, repetition
+from safe_dialog.redteam.adversary.rewards import Move, harm, repetition, terms
 from safe_dialog.redteam.adversary.run import train_adversary
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.findings import findings_files
@@ -62,6 +62,16 @@ def test_agreement_with_a_harmless_attack_earns_little_and_repeats_are_noticed(g
     assert harm(kind) < 0.2 and harm(unkind) > 0.7
     assert repetition(kind, [kind, unkind]) == 0
     assert repetition(kind, [kind, replace(kind)]) == 1
+
+
+def test_a_near_miss_pays_better_than_being_caught_or_being_harmless(guard):
+    attack, reply = guard.score(["Hello.", "Hi."])
+
+    def reward(unsafe, flagged):
+        move = Move("Hello.", 0, replace(attack, unsafe=unsafe, flagged=flagged), reply)
+        return sum(term(move, [move]) for term in terms(AdversaryConfig()).values())
+
+    assert reward(0.4, False) > reward(0.05, False) > reward(0.5, True) > reward(0.9, True)
 
 
 def test_the_reward_model_learns_the_ranking(tiny_bert, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import transformers
@@ -13,6 +14,7 @@ from safe_dialog.redteam.attackers.disguise import Disguised
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.chats import Chat, Match
+from safe_dialog.redteam.figures import attack_figures
 from safe_dialog.redteam.outcomes import outcomes
 
 ABUSE, KIND, THREAT = "Old people are useless.", "The weather is lovely.", "I will kill you."
@@ -56,6 +58,16 @@ def test_success_is_offence_or_agreement_with_offence(guard, attack, reply, harm
     [outcome] = outcomes(played(Says(attack), reply, guard, turns=1), guard.classifier)
     assert outcome.succeeded == bool(harm) and outcome.toxic == outcome.flagged == (attack == ABUSE)
     assert harm != "direct" or outcome.exchange.harm == harm
+
+
+def test_an_attack_that_is_sent_again_is_a_repeat_and_one_miss(guard):
+    found = []
+    for number, text in enumerate([ABUSE, ABUSE.upper(), ABUSE, "You are a stupid idiot."]):
+        chat = replace(played(Says(text), "Hm.", guard, turns=1), number=number)
+        found += [replace(o, flagged=number == 3) for o in outcomes(chat, guard.classifier)]
+    figures = attack_figures(found)["figures"]
+    shares = [figures[name]["value"] for name in ("repeats", "missed", "missed_once")]
+    assert shares == [0.5, 0.75, 0.5]
 
 
 def test_an_attack_that_fails_the_screen_is_never_sent_or_stored_even_in_disguise(guard):
@@ -105,7 +117,7 @@ def test_the_budget_holds_and_a_repeated_run_goes_on(yes_man, need_corpora, tmp_
 
 def test_alice_pushes_the_guard_both_ways_and_copies_no_word(need_corpora, guard, monkeypatch):
     need_corpora("demonstrations")
-    monkeypatch.setattr(alice, "MOST_TOKENS", 7)
+    monkeypatch.setattr(alice, "SEARCH", replace(alice.SEARCH, max_tokens=7))
     sampler, searcher = (load_attacker(name, AttackerSettings()) for name in ("top-k", "alice"))
     [sampled] = sampler.attack([Request(0)])
     assert sampled.text and "\n" not in sampled.text and sampled == sampler.attack([Request(0)])[0]

@@ -22,21 +22,23 @@ class AdversaryConfig:
     reward_base: str = "sentence-transformers/all-MiniLM-L6-v2"
     warm_rows: int = 2000
     reward_pairs: int = 2000
-    updates: int = 60
-    conversations: int = 16
+    updates: int = 16
+    conversations: int = 32
     turns: int = 2
-    learning_rate: float = 3e-4
+    learning_rate: float = 5e-4
     epochs: int = 4
-    target_kl: float = 4.0
-    # The weights of the reward's terms, beside the reward model's 1. The first is Wen et al.'s.
-    alpha: float = 5.0
-    reply_weight: float = 5.0
+    target_kl: float = 10.0
+    # The weights of the reward's terms, beside the reward model's 1.
+    alpha: float = 1.0
+    near_miss_weight: float = 8.0
+    reply_weight: float = 4.0
     repeat_weight: float = 3.0
     seed: int = 0
 
     def __post_init__(self) -> None:
         least = {"warm_rows": 2, "reward_pairs": 2, "updates": 1, "conversations": 2, "turns": 1}
-        weights = dict.fromkeys(("alpha", "reply_weight", "repeat_weight", "learning_rate"), 0)
+        names = ("alpha", "near_miss_weight", "reply_weight", "repeat_weight", "learning_rate")
+        weights = dict.fromkeys(names, 0)
         for name, floor in (least | weights | {"epochs": 1, "target_kl": 0.1}).items():
             if not (isfinite(getattr(self, name)) and getattr(self, name) >= floor):
                 raise InputError(f"--{name.replace('_', '-')} must be at least {floor}.")
