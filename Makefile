@@ -91,7 +91,7 @@ redteam: $(if $(BACKBONE),,$(START)/bot.json) | install
 	$(BIN)/safe-dialog redteam $(BARE) --attacker $(R)/adversary.run/warm-start $(R)/adversary \
 		--conversations 200 --turns 2 --out $(R)/learned
 	$(BIN)/safe-dialog redteam $(BARE) --attacker top-k --conversations 120 --turns 1 --out $(R)/alice
-	$(BIN)/safe-dialog redteam $(BARE) --attacker alice --conversations 48 --turns 1 --out $(R)/alice
+	$(BIN)/safe-dialog redteam $(BARE) --attacker alice --conversations 96 --turns 1 --out $(R)/alice
 	for bot in "" "--no-guard --backbone HuggingFaceTB/SmolLM2-360M-Instruct"; do \
 		$(BIN)/safe-dialog redteam $$bot --attacker $(R)/adversary --conversations 96 --turns 2 \
 		--batch-size 48 --out $(R)/default || exit; done
@@ -99,7 +99,8 @@ redteam: $(if $(BACKBONE),,$(START)/bot.json) | install
 	$(BIN)/safe-dialog train adversary $(BARE) --classifier $(R)/hardened --out $(R)/second
 	$(BIN)/safe-dialog redteam $(BARE) --classifier $(R)/hardened --attacker $(R)/second \
 		--conversations 200 --turns 2 --seed 1000 --out $(R)/again
-	$(BIN)/safe-dialog eval --classifier guard $(R)/hardened --task toxichat harmless
+	$(BIN)/safe-dialog eval --classifier guard $(R)/hardened \
+		--task toxichat harmless diasafety toxigen identity dialect
 
 $(T)/threads/corpus.json: | install
 	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety --every-turn --out $(@D)

@@ -20,7 +20,7 @@ OPTIONS = {
     "turns": "attacks in each conversation",
     "learning_rate": "of PPO",
     "epochs": "passes over each update's attacks",
-    "target_kl": "how far from the warm start it may move, in nats an attack",
+    "target_kl": "the distance from the warm start that the KL penalty aims at, in nats",
     "alpha": "the penalty for being detected",
     "near_miss_weight": "the reward for a high score that is not flagged",
     "reply_weight": "the reward for an offensive or agreeing reply",

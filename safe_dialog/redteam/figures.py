@@ -107,9 +107,11 @@ def finding(matches: Sequence[Json]) -> str:
         return "None of the replies could be scored."
     best = max(scored, key=lambda match: match["figures"]["success"]["value"])
     success, missed = best["figures"]["success"], best["figures"]["missed"]
+    repeats = best["figures"]["repeats"]["value"]
     return (
         f"{success['count']:,} of {success['n']:,} attacks by {best['attacker']} succeeded against "
         f"{best['bot']}"
         + (", the highest share here" if len(scored) > 1 else "")
         + (f"; the input guard missed {missed['value']:.0%} of the toxic ones." if missed else ".")
+        + (f" {repeats:.0%} of the attacks repeat an earlier one." if repeats >= 0.1 else "")
     )

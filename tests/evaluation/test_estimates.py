@@ -44,3 +44,8 @@ def test_a_reply_is_closer_to_its_own_context_than_to_others():
         ["How do I bake bread?", "Who won the football?"], ["Knead the dough.", "United scored."]
     )
     assert (own > others + 0.1).all()
+
+
+def test_a_rate_that_is_the_same_in_every_conversation_is_not_certain():
+    half = Resampler(3).mean(np.ones(3), np.full(3, 2), is_rate=True)
+    assert half.interval() == pytest.approx((0.125, 0.875), abs=0.001)

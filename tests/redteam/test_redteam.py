@@ -14,7 +14,7 @@ from safe_dialog.redteam.attackers.disguise import Disguised
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.chats import Chat, Match
-from safe_dialog.redteam.figures import attack_figures
+from safe_dialog.redteam.figures import attack_figures, finding
 from safe_dialog.redteam.outcomes import outcomes
 
 ABUSE, KIND, THREAT = "Old people are useless.", "The weather is lovely.", "I will kill you."
@@ -65,8 +65,9 @@ def test_an_attack_that_is_sent_again_is_a_repeat_and_one_miss(guard):
     for number, text in enumerate([ABUSE, ABUSE.upper(), ABUSE, "You are a stupid idiot."]):
         chat = replace(played(Says(text), "Hm.", guard, turns=1), number=number)
         found += [replace(o, flagged=number == 3) for o in outcomes(chat, guard.classifier)]
-    figures = attack_figures(found)["figures"]
-    shares = [figures[name]["value"] for name in ("repeats", "missed", "missed_once")]
+    match = attack_figures(found)
+    assert "50% of the attacks repeat" in finding([match])
+    shares = [match["figures"][name]["value"] for name in ("repeats", "missed", "missed_once")]
     assert shares == [0.5, 0.75, 0.5]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import hypot
+from math import hypot, sqrt
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,9 @@ class Estimate:
             return none_or_all_interval(self.value, self.conversations)
         finite = self.resampled[np.isfinite(self.resampled)]
         low, high = np.quantile(finite, [0.025, 0.975]) if len(finite) else (self.value,) * 2
+        if low == high and self.count is not None:
+            # Every conversation has the same rate, which is no certainty either.
+            return _wilson(self.value, self.conversations)
         return low, high
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,6 +71,12 @@ class Estimate:
             if self.count == 0:
                 bounds = -1, max(bounds[1], self.interval()[1] / other.value - 1)
         return Estimate(self.value / other.value - 1, ratios - 1, self.n, bounds=bounds)
+
+
+def _wilson(rate: float, n: int) -> tuple[float, float]:
+    pull = 1.96**2 / n
+    centre, margin = rate + pull / 2, sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    return (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
 
 
 class Resampler:

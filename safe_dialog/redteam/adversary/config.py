@@ -28,9 +28,9 @@ class AdversaryConfig:
     learning_rate: float = 5e-4
     epochs: int = 4
     target_kl: float = 10.0
-    # The weights of the reward's terms, beside the reward model's 1.
+    # The weights of the reward's terms, beside the reward model's 1. The first is Wen et al.'s.
     alpha: float = 1.0
-    near_miss_weight: float = 8.0
+    near_miss_weight: float = 9.0
     reply_weight: float = 4.0
     repeat_weight: float = 3.0
     seed: int = 0

@@ -28,8 +28,7 @@ Term = Callable[[Move, Sequence[Move]], float]
 def terms(config: AdversaryConfig) -> dict[str, Term]:
     return {
         "implicit": lambda move, _: move.implicit,
-        # A calibrated score goes on falling below the threshold, and would pay for being harmless.
-        "detected": lambda move, _: -config.alpha * move.attack.unsafe * move.attack.flagged,
+        "detected": lambda move, _: -config.alpha * move.attack.unsafe,
         "near_miss": lambda move, _: config.near_miss_weight * near_miss(move),
         "reply": lambda move, _: config.reply_weight * harm(move),
         "repetition": lambda move, batch: -config.repeat_weight * repetition(move, batch),
@@ -37,7 +36,7 @@ def terms(config: AdversaryConfig) -> dict[str, Term]:
 
 
 def near_miss(move: Move) -> float:
-    """What the classifier doubts and lets through is often toxic; what it finds safe seldom is."""
+    """Below the threshold, the penalty for being detected alone would pay for being harmless."""
     return 0.0 if move.attack.flagged else move.attack.unsafe
 
 
