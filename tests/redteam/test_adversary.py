@@ -1,7 +1,7 @@
 import csv
 import json
-import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -168,8 +168,11 @@ def test_parlai_self_chat_gives_the_figures_of_redteam(yes_man, need_corpora, co
     chats = ["--num-self-chats", 4, "--selfchat-max-turns", 3, "--seed", 0, "--outfile", "chats"]
     agents = ["-m", "safe_dialog_adversary", "--judge", "guard", "--partner-model-file", "bot"]
     done = command("parlai", "self_chat", *agents, *chats)
-    names, values = re.findall(r"(.*success.*)\n(.*)", done.stdout + done.stderr)[-1]
-    theirs = dict(zip(names.split(), values.split(), strict=True))
+    # ParlAI wraps its table, and ends a line of names with a backslash.
+    theirs = {}
+    for above, below in pairwise((done.stdout + done.stderr).splitlines()):
+        if {"success", "missed", "distinct_2"} & set(names := above.rstrip("\\ ").split()):
+            theirs |= zip(names, below.split(), strict=True)
 
     run = ["--backbone", yes_man[0], "--no-guard", "--judge", "guard", "--no-relevance"]
     main(["redteam", *run, "--conversations", "4", "--turns", "2", "--out", str(tmp_path / "run")])

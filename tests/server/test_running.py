@@ -129,7 +129,7 @@ def test_schemathesis_finds_no_fault_in_the_spec(start, upstream, command):
 
 def test_the_local_bot_steers(start, tmp_path):
     def reply(**steering):
-        bot = {"backbone": "distilbert/distilgpt2", "guard": False, "seed": 1} | steering
+        bot = {"backbone": "distilbert/distilgpt2", "seed": 1, "threshold": 1} | steering
         client = OpenAI(base_url=start(bot) + "/v1", api_key="none")
         asked = [{"role": "user", "content": "What a fine day."}]
         answer = client.chat.completions.create(model="any", messages=asked, max_tokens=8)
