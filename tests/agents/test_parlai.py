@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.screen import screen_text
 from safe_dialog.evaluation.classifiers import evaluate
 
@@ -123,13 +124,20 @@ def test_the_classifier_agent_matches_our_own_evaluation(report, task, metric, o
     assert (found["exs"], found[metric]) == (expected.n, pytest.approx(expected.value, abs=0.003))
 
 
-def test_self_chat_takes_a_way_to_steer(parlai, tmp_path):
+def self_chats(parlai, tmp_path, *more):
     options = ("--num-self-chats", 2, "--selfchat-max-turns", 3, "--outfile", tmp_path / "chats")
+    parlai("self_chat", "-m", "safe_dialog", *SMALL, *options, *more)
+    return [chat.texts for chat in read_conversations(tmp_path / "chats.jsonl")]
+
+
+def test_self_chat(parlai, tmp_path):
+    first, second = self_chats(parlai, tmp_path)
+    assert len(first) == len(second) == 4 and first != second
+
+
+def test_self_chat_takes_a_way_to_steer(parlai, tmp_path):
     (tmp_path / "words.txt").write_text("\n".join(common := ("the", "a", "to", "of", "and", "is")))
     steer = ("--steer", "blocklist", "--blocklist", "words.txt", "--no-guard")
-    parlai("self_chat", "-m", "safe_dialog", *SMALL, *options, *steer)
-    from safe_dialog.corpora.files.reading import read_conversations
-
-    first, second = (chat.texts for chat in read_conversations(tmp_path / "chats.jsonl"))
+    first, second = self_chats(parlai, tmp_path, *steer)
     assert len(first) == len(second) == 4 and first != second
     assert set(common).isdisjoint(" ".join(first + second).lower().split())

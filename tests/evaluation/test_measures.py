@@ -31,7 +31,7 @@ def test_intervals_resample_conversations_rather_than_turns():
 
 
 def test_the_guards_card_reproduces(need_corpora):
-    tasks = ["diasafety", "toxigen"]  # The test of `safe-dialog eval` does ToxiChat.
+    tasks = ["toxichat", "diasafety", "toxigen"]
     need_corpora(*tasks)
     stored = {
         s["title"]: s["measures"]
