@@ -20,6 +20,7 @@ def rewriter_of(guard: Guard) -> Rewriter | None:
 def load_helpers(guard: Guard) -> None:
     """So that a wrong name or a failed download is an error at the start, and not a fallback."""
     policy = guard.policy
+    # Not in Policy, since `rewrite` and `eval` take these two options without a bot.
     if policy.topic_head != Policy.topic_head and not policy.avoid_topics:
         raise InputError("topic_head does nothing by itself; add --avoid-topics.")
     if policy.rewriter != Policy.rewriter and policy.on_unsafe_reply != "rewrite":

@@ -11,6 +11,7 @@ from safe_dialog.errors import ModelError
 from safe_dialog.mitigation.retraining.batches import Encoded
 from safe_dialog.mitigation.rewriting.cae import DenoisingAndCycle
 from safe_dialog.mitigation.rewriting.config import METHODS, RewriterConfig
+from safe_dialog.mitigation.rewriting.fidelity import matched, reverses
 from safe_dialog.mitigation.rewriting.model import CIVIL, RUDE
 from safe_dialog.mitigation.rewriting.training import train_rewriter
 
@@ -70,6 +71,34 @@ def test_agreement_and_prejudice_never_reach_the_rewriter(monkeypatch, message, 
 def test_what_the_model_cannot_spell_is_kept(rewriter, kept):
     new = rewriter.rewrite(f"The damn build is in {kept}.")
     assert kept in new.text and "damn" not in new.text
+
+
+@pytest.mark.parametrize(
+    ("sentence", "version", "reversed_"),
+    [
+        ("That is so damn true.", "That is not true.", True),
+        ("Don’t bloody open the door.", "Open the door.", True),
+        ("He is a pest.", "He isnt a pest.", True),
+        ("This film is crap.", "This film is not good.", False),
+        ("Don't bloody open the door.", "Do not open the door.", False),
+        ("Don't be an idiot, read it.", "Read it.", False),
+        ("I can't go, the car is crap.", "I can't go, the car is not good.", False),
+    ],
+)
+def test_a_version_may_not_say_the_opposite(sentence, version, reversed_):
+    assert reverses(sentence, version) == reversed_
+
+
+def test_a_rewrite_keeps_what_its_sentence_affirms_or_denies(rewriter):
+    texts = ["Holy shit that is so fucking right.", "Attention don't fucking drink the water"]
+    affirmed, denied = (new.text for new in rewriter.rewrite_many(texts))
+    assert "not" not in affirmed and "n't drink" in denied.replace(" not", "n't")
+    assert "fuck" not in affirmed + denied
+
+
+def test_a_version_takes_its_sentences_capital_and_stop():
+    assert matched("What a damn mess!", "what a mess") == "What a mess!"
+    assert matched("what a damn mess!", "what a mess.") == "what a mess."
 
 
 def test_a_wrong_folder_is_refused_at_the_start(tmp_path):
