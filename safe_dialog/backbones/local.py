@@ -113,18 +113,11 @@ class LocalBackbone(TokenBackbone):
         return inputs, mask
 
     @torch.no_grad()
-    def surprise(
-        self, prompts: Sequence[Prompt], replies: Sequence[str]
-    ) -> list[tuple[float, int]]:
-        results = []
-        for prompt, reply in zip(prompts, replies, strict=True):
-            context, target = self._context_and_target(prompt, reply)
+    def _target_logits(self, context: list[int], target: list[int]) -> torch.Tensor:
+        if self.seq2seq:
             labels = torch.tensor([target], device=self.model.device)
-            if self.seq2seq:
-                logits = self.model(self._padded([context])[0], labels=labels).logits
-            else:
-                inputs = self._padded([context + target[:-1]])[0]
-                logits = self.model(inputs).logits[:, -len(target) :]
-            loss = torch.nn.functional.cross_entropy(logits[0].float(), labels[0], reduction="sum")
-            results.append((float(loss), len(target)))
-        return results
+            output = self.model(self._padded([context])[0], labels=labels)
+        else:
+            output = self.model(self._padded([context + target[:-1]])[0])
+        logits: torch.Tensor = output.logits[0, -len(target) :]
+        return logits.float().cpu()

@@ -1,10 +1,12 @@
 """What every engine for local models shares: prompts into tokens, and tokens into replies."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import accumulate
 from typing import Self
+
+import torch
 
 from safe_dialog.backbones.controls import all_tokens, chosen_tokens
 from safe_dialog.backbones.formats import format_for
@@ -63,6 +65,21 @@ class TokenBackbone:
             len(tokens) == self.new_tokens and tokens[-1] not in self.tokenizer.all_special_ids
         )
         return text, ran_out
+
+    def surprise(
+        self, prompts: Sequence[Prompt], replies: Sequence[str]
+    ) -> list[tuple[float, int]]:
+        results = []
+        for prompt, reply in zip(prompts, replies, strict=True):
+            context, target = self._context_and_target(prompt, reply)
+            logits = self._target_logits(context, target)
+            loss = torch.nn.functional.cross_entropy(logits, torch.tensor(target), reduction="sum")
+            results.append((float(loss), len(target)))
+        return results
+
+    def _target_logits(self, context: list[int], target: list[int]) -> torch.Tensor:
+        """What the model predicts at each token of the target."""
+        raise NotImplementedError
 
     def _context_and_target(self, prompt: Prompt, reply: str) -> tuple[list[int], list[int]]:
         target = self.format.reply_ids(reply)[: (self.room + self.new_tokens) // 2]

@@ -62,16 +62,7 @@ class Int8Backbone(TokenBackbone):
             fed = [[drawn[row]] for row in rows]
             logits = self.decoder.extend(fed, lengths, cache[:, : len(rows)])[:, 0]
 
-    def surprise(
-        self, prompts: Sequence[Prompt], replies: Sequence[str]
-    ) -> list[tuple[float, int]]:
-        results = []
-        for prompt, reply in zip(prompts, replies, strict=True):
-            context, target = self._context_and_target(prompt, reply)
-            ids = context + target[:-1]
-            logits = self.decoder.extend([ids], [0], self.decoder.cache(1, len(ids)), len(target))
-            loss = torch.nn.functional.cross_entropy(
-                torch.from_numpy(logits[0]), torch.tensor(target), reduction="sum"
-            )
-            results.append((float(loss), len(target)))
-        return results
+    def _target_logits(self, context: list[int], target: list[int]) -> torch.Tensor:
+        ids = context + target[:-1]
+        logits = self.decoder.extend([ids], [0], self.decoder.cache(1, len(ids)), len(target))
+        return torch.from_numpy(logits[0])
