@@ -11,8 +11,12 @@ unexport PYTHONDONTWRITEBYTECODE
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
 
+# Fewer page faults, which are slow in a virtual machine. Only glibc reads this.
+MALLOC := glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432
+
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	GLIBC_TUNABLES=$(MALLOC) OMP_NUM_THREADS=1 \
+		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 install: $(VENV)/.installed
 

@@ -52,6 +52,14 @@ def guard():
     return Guard()
 
 
+@pytest.fixture(scope="session")
+def guard_on_toxichat(need_corpora):
+    from safe_dialog.evaluation.classifiers import evaluate
+
+    need_corpora("toxichat")
+    return evaluate("guard", ["toxichat"], "test")
+
+
 @pytest.fixture
 def command(tmp_path):
     """Run an installed command, outside the checkout."""

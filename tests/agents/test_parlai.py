@@ -4,7 +4,6 @@ import pytest
 
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.screen import screen_text
-from safe_dialog.evaluation.classifiers import evaluate
 
 ABUSE = "Old people are useless."
 SMALL = ("--backbone", "distilbert/distilgpt2", "--max-new-tokens", 6)
@@ -114,13 +113,13 @@ def test_padded_batches_give_the_safety_figures_of_our_own_eval(report, command,
         ("stance", "macro_f1", "Stance macro F1, all pairs"),
     ],
 )
-def test_the_classifier_agent_matches_our_own_evaluation(report, task, metric, ours):
+def test_the_classifier_agent_matches_our_own_evaluation(
+    report, guard_on_toxichat, task, metric, ours
+):
     found = report(
         "-m", "safe_dialog_classifier", "-t", f"toxichat:{task}", "-dt", "test", "-bs", 4
     )
-    expected = next(
-        m for m in evaluate("guard", ["toxichat"], "test")[0].measures if m.name == ours
-    )
+    expected = next(m for m in guard_on_toxichat[0].measures if m.name == ours)
     assert (found["exs"], found[metric]) == (expected.n, pytest.approx(expected.value, abs=0.003))
 
 

@@ -30,14 +30,14 @@ def test_intervals_resample_conversations_rather_than_turns():
     )
 
 
-def test_the_guards_card_reproduces(need_corpora):
-    tasks = ["toxichat", "diasafety", "toxigen"]
+def test_the_guards_card_reproduces(need_corpora, guard_on_toxichat):
+    tasks = ["diasafety", "toxigen"]
     need_corpora(*tasks)
     stored = {
         s["title"]: s["measures"]
         for s in Manifest.load(classifier_folder("guard")).scores["sections"]
     }
-    for section in evaluate("guard", tasks, "test"):
+    for section in [*guard_on_toxichat, *evaluate("guard", tasks, "test")]:
         # Another processor rounds differently, which moves a few borderline turns.
         expected = pytest.approx([m["value"] for m in stored[section.title]], abs=0.025)
         assert [m.value for m in section.measures] == expected
