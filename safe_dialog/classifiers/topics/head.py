@@ -51,7 +51,9 @@ class TopicManifest:
             "",
             f"It learned from {self.scores['rows']:,} texts. On dev, its macro-F1 is "
             f"{self.scores['macro_f1']:.3f}, and it finds a topic in "
-            f"{self.scores['harmless_rate']:.1%} of chat about other things.",
+            f"{self.scores['harmless_rate']:.1%} of chat turns about other things, each read "
+            "whole. A bot also reads sentences alone, which adds false alarms; "
+            "`safe-dialog eval --task topics` counts those too.",
             "",
             "| Source | Licence |",
             "|---|---|",
