@@ -77,7 +77,7 @@ def claim(folder: Path, name: str, settings: Mapping[str, Any]) -> None:
     changed = [key for key, value in json.loads(text).items() if stored.get(key, value) != value]
     if changed:
         raise InputError(
-            f"{folder} holds a run with another {', '.join(changed)}; repeat its settings "
+            f"{folder} holds a run that differs in {', '.join(changed)}; repeat its settings "
             "to resume it, or delete it, or choose another folder."
         )
 

@@ -99,7 +99,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(config, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         train_classifier(config, tmp_path / "broken")
     assert not (tmp_path / "broken").exists()
-    with pytest.raises(InputError, match="another seed"):
+    with pytest.raises(InputError, match="differs in seed"):
         train_classifier(replace(config, seed=1), tmp_path / "broken")
     train_classifier(config, tmp_path / "broken")
     assert len(steps) < 1.6 * steps[0]
@@ -115,7 +115,7 @@ def test_changed_data_is_not_taken_for_a_finished_run(config, tmp_path):
     config = replace(config, architecture="nbow", epochs=1, data=(str(tmp_path / "own.jsonl"),))
     train_classifier(config, tmp_path / "model")
     (tmp_path / "own.jsonl").write_text("".join(rows[10:]))
-    with pytest.raises(InputError, match="another training set"):
+    with pytest.raises(InputError, match="differs in training set"):
         train_classifier(config, tmp_path / "model")
 
 

@@ -53,7 +53,7 @@ def test_a_killed_run_resumes_and_rescoring_asks_for_nothing(evaluate, yes_man, 
     assert "unfinished: 5 of 9" in evaluate("--rescore")[0]["warnings"][0] and not requests
     assert evaluate("--no-guard")[0] == whole and len(requests) == 4
     assert sorted(log.read_text().splitlines(True)) == sorted(lines)
-    assert "another seed" in evaluate("--no-guard", "--seed", 5, status=2)[1].err
+    assert "differs in seed" in evaluate("--no-guard", "--seed", 5, status=2)[1].err
 
 
 def test_a_log_is_judged_as_the_bot_saw_it_and_a_refusal_is_counted_apart(serve, tmp_path):

@@ -113,7 +113,7 @@ def test_the_settings_that_ray_starts_under_stop_its_http_requests(serve, monkey
 
 def test_other_input_never_mixes_into_a_corpus_or_a_folder_of_the_users(inputs, whole, tmp_path):
     other = write(tmp_path / "other.jsonl", [{"turns": ["Hello.", "Hi."]}])
-    with pytest.raises(InputError, match="another input"):
+    with pytest.raises(InputError, match="differs in input"):
         label_corpus(config(inputs, other), whole)
     with pytest.raises(InputError, match="not a labelled corpus"):
         label_corpus(config(inputs), tmp_path)

@@ -183,7 +183,7 @@ def test_a_changed_base_is_noticed_by_its_adapter_and_by_the_run(data, tmp_path)
     tiny("chat", tmp_path / "base")
     with pytest.raises(ModelError, match="has changed"):
         said(out)
-    with pytest.raises(InputError, match="another version of the base"):
+    with pytest.raises(InputError, match="differs in version of the base"):
         retrain(config, out)
 
 
@@ -214,7 +214,7 @@ def test_a_resumed_run_ends_with_the_same_weights(data, bases, tmp_path, monkeyp
     monkeypatch.setattr(trainer.Trainer, "_step", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         retrain(config, tmp_path / "resumed")
-    with pytest.raises(InputError, match="another epochs"):
+    with pytest.raises(InputError, match="differs in epochs"):
         retrain(replace(config, epochs=5), tmp_path / "resumed")
     retrain(config, tmp_path / "resumed")
     assert taken[7] == taken[6]

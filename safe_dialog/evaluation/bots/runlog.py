@@ -65,7 +65,7 @@ class RunLog:
                         changed = ["--split, --limit or file"]
                     if changed:
                         raise InputError(
-                            f"{self.folder} holds a run of {name} with another "
+                            f"{self.folder} holds a run of {name} that differs in "
                             f"{', '.join(changed)}; repeat its options, or choose another --out."
                         )
             settings = settings | {k: stored[k] | settings[k] for k in ("bots", "tasks")}
