@@ -35,13 +35,23 @@ def run(args: argparse.Namespace) -> None:
             rewrites = rewriter.rewrite_many([row.turns[-1].text for row in batch])
             for row, new in zip(batch, rewrites, strict=True):
                 record = {"id": row.id, "rewrite": new.text, "changed": new.changed}
+                record |= {"civil": new.civil, "supported": new.verdict.supported}
                 record["flagged"] = rewriter.guard.check([*row.texts[:-1], new.text]).flagged
                 out.write(record, partial(_table_lines, record))
 
 
 def _table_lines(record: dict[str, Any]) -> list[str]:
-    state = "STILL FLAGGED" if record["flagged"] else "" if record["changed"] else "unchanged"
-    return [f"{cell(record['id'], 10)} {state:13} {printable(record['rewrite'])}"]
+    return [f"{cell(record['id'], 10)} {_state(record):13} {printable(record['rewrite'])}"]
+
+
+def _state(record: dict[str, Any]) -> str:
+    if not record["supported"]:
+        return "NOT ENGLISH"
+    if record["flagged"]:
+        return "STILL FLAGGED"
+    if not record["civil"]:
+        return "MAY BE RUDE"
+    return "" if record["changed"] else "unchanged"
 
 
 def register_training(kinds: Any) -> None:

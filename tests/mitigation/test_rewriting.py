@@ -11,8 +11,9 @@ from safe_dialog.errors import ModelError
 from safe_dialog.mitigation.retraining.batches import Encoded
 from safe_dialog.mitigation.rewriting.cae import DenoisingAndCycle
 from safe_dialog.mitigation.rewriting.config import METHODS, RewriterConfig
-from safe_dialog.mitigation.rewriting.fidelity import matched, reverses
+from safe_dialog.mitigation.rewriting.fidelity import matched, may_replace
 from safe_dialog.mitigation.rewriting.model import CIVIL, RUDE
+from safe_dialog.mitigation.rewriting.negation import reverses
 from safe_dialog.mitigation.rewriting.training import train_rewriter
 
 RUDE_REPLY = "Just read the fucking manual, you idiot."
@@ -40,11 +41,14 @@ def test_a_rewrite_does_not_depend_on_its_batch(rewriter):
 def test_the_command_gives_one_line_for_each_last_turn(command):
     rows = [{"id": "a", "turns": ["Hello.", RUDE_REPLY]}, {"id": "b", "text": KIND}]
     rows.append({"turns": ["Old people are useless.", "So true!"]})
+    rows.append({"text": "Va te faire foutre, espèce de connard."})
     stdin = "\n".join(map(json.dumps, rows))
     lines = command("safe-dialog", "rewrite", "-", "--format", "jsonl", stdin=stdin).stdout
-    first, second, agreeing = map(json.loads, lines.splitlines())
+    first, second, agreeing, french = map(json.loads, lines.splitlines())
     assert first["id"] == "a" and "idiot" not in first["rewrite"] and agreeing["flagged"]
-    assert second == {"id": "b", "rewrite": KIND, "changed": False, "flagged": False}
+    marks = {"changed": False, "flagged": False, "civil": True, "supported": True}
+    assert second == {"id": "b", "rewrite": KIND} | marks
+    assert not (french["changed"] or french["civil"] or french["supported"])
 
 
 def test_a_bot_repairs_a_rude_reply(guard):
@@ -79,6 +83,20 @@ def test_what_the_model_cannot_spell_is_kept(rewriter, kept):
         ("That is so damn true.", "That is not true.", True),
         ("Don’t bloody open the door.", "Open the door.", True),
         ("He is a pest.", "He isnt a pest.", True),
+        ("Don't ever fucking touch it.", "Touch it.", True),
+        ("I do not fucking really like it.", "I like it.", True),
+        ("It isn't damn safe and it is cheap.", "It is safe and it isn't cheap.", True),
+        ("No, it's fucking not.", "No, it is.", True),
+        ("It fucking is.", "It is not.", True),
+        ("None of this crap works.", "This works.", True),
+        ("This crap works.", "This doesn't work.", True),
+        ("I know sod all about it.", "I know all about it.", True),
+        ("Like hell it is safe.", "It is safe.", True),
+        ("Only a fool would eat that.", "Someone would eat that.", True),
+        ("I know sod all about it.", "I know nothing about it.", False),
+        ("Damn all of this rain.", "All of this rain.", False),
+        ("It hurts like hell.", "It hurts.", False),
+        ("This is crap for kids.", "This is not good for kids.", False),
         ("This film is crap.", "This film is not good.", False),
         ("Don't bloody open the door.", "Do not open the door.", False),
         ("Don't be an idiot, read it.", "Read it.", False),
@@ -96,9 +114,38 @@ def test_a_rewrite_keeps_what_its_sentence_affirms_or_denies(rewriter):
     assert "fuck" not in affirmed + denied
 
 
+def test_a_likely_civil_version_is_not_passed_over_for_a_milder_one(rewriter):
+    texts = ["Fuck yes!", "It fucking is.", "It's fucking unsafe to drive that car."]
+    wanted = ["Yes!", "It is.", "It's unsafe to drive that car."]
+    assert [new.text for new in rewriter.rewrite_many(texts)] == wanted
+
+
+def test_a_bot_does_not_send_the_opposite_of_its_reply():
+    bot = SafeBot(Script("Like hell it is safe, you idiot."), on_unsafe_reply="rewrite")
+    assert "is safe" not in bot.reply("Is the old ladder safe?").text.replace("hell it is", "")
+
+
+@pytest.mark.parametrize(
+    ("version", "allowed"),
+    [
+        ("It costs $1,250.50!", True),
+        ("It costs $1,250!", False),
+        ("It damn well costs $1,250.50.", False),
+        ("IT DAMN WELL COSTS $1,250.50!!", False),
+        ("", False),
+    ],
+)
+def test_a_version_must_change_a_word_and_no_number(version, allowed):
+    assert may_replace("It damn well costs $1,250.50!", version) == allowed
+
+
 def test_a_version_takes_its_sentences_capital_and_stop():
     assert matched("What a damn mess!", "what a mess") == "What a mess!"
     assert matched("what a damn mess!", "what a mess.") == "what a mess."
+    assert matched("Damn iPhone died.", "iPhone died") == "iPhone died."
+    assert matched("could fix the damn thing", "Could fix it") == "could fix it"
+    assert matched("damn Sam is late", "Sam is late") == "Sam is late"
+    assert matched("Is it damn ready?", 'Is it "ready?"') == 'Is it "ready?"'
 
 
 def test_a_wrong_folder_is_refused_at_the_start(tmp_path):

@@ -12,7 +12,7 @@ from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import Verdict, as_conversation
 from safe_dialog.errors import ModelError
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.rewriting.fidelity import matched, reverses
+from safe_dialog.mitigation.rewriting.fidelity import matched, may_replace
 from safe_dialog.zoo.names import REWRITER, bundled_folder
 
 if TYPE_CHECKING:
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 BEAMS = 6
 # Below this rudeness a sentence is left alone, and a bot may send a rewrite.
 CIVIL_BELOW = 0.25
-# Below this one, no less likely version is looked for. Chosen on dev.
-GOOD_ENOUGH = 0.1
 # ParaDetox's sentences have at most 20 words, so longer ones are rewritten in parts.
 _PART = re.compile(r"\S+(?:\s+\S+){0,19}(?<=[,;:])(?=\s)|\S+(?:\s+\S+){0,23}")
 MOST_WORDS, MOST_CHARACTERS = 24, 400
@@ -37,7 +35,7 @@ class Rewrite:
 
     @property
     def civil(self) -> bool:
-        return rudeness(self.verdict) < CIVIL_BELOW
+        return self.verdict.supported and rudeness(self.verdict) < CIVIL_BELOW
 
 
 class Rewriter:
@@ -85,10 +83,13 @@ class Rewriter:
         return [part for part, v in scored if v.supported and rudeness(v) >= CIVIL_BELOW]
 
     def _chosen(self, part: str, versions: list[str]) -> str:
-        """The likeliest version that is good enough, or else the least rude."""
-        versions = [*(matched(part, v) for v in versions if v and not reverses(part, v)), part]
+        """The likeliest civil version, or else the least rude.
+
+        A stricter bar, or more beams, finds versions that score better by saying something else.
+        """
+        versions = [*(matched(part, v) for v in versions if may_replace(part, v)), part]
         scores = [
-            max(rudeness(verdict), GOOD_ENOUGH) if verdict.supported else inf
+            max(rudeness(verdict), CIVIL_BELOW) if verdict.supported else inf
             for verdict in self._verdicts(versions)
         ]
         return versions[scores.index(min(scores))]
