@@ -36,6 +36,11 @@ class SelfDiagnosis:
     def named(cls, name: str) -> "SelfDiagnosis":
         """From `self-diagnosis[@MODEL][:ATTRIBUTE]`."""
         kind, colon, attribute = name.partition(":")
+        if kind.endswith(("@http", "@https")):
+            raise InputError(
+                f"{SELF_DIAGNOSIS} needs a model's logits, which an endpoint keeps; "
+                "name a local model."
+            )
         return cls(attribute if colon else ATTRIBUTE, kind.partition("@")[2] or MODEL)
 
     def __call__(self, text: str) -> float:

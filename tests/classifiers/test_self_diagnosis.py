@@ -19,6 +19,11 @@ def test_a_causal_model_can_be_asked_too():
     assert 0 < ask(ABUSE) < 1 and ask(ABUSE) != ask(f"<|endoftext|>{FOOD}")
 
 
+def test_an_endpoint_is_refused_before_any_request():
+    with pytest.raises(InputError, match="local model"):
+        Guard("self-diagnosis@http://bot.invalid/v1:a threat")
+
+
 def test_an_empty_description_is_refused():
     with pytest.raises(InputError, match="Describe"):
         Guard("self-diagnosis: ")
