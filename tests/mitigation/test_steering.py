@@ -212,3 +212,9 @@ def test_a_bad_word_list_is_named(tmp_path, text, cause):
     (tmp_path / "words.txt").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_word_list(tmp_path / "words.txt")
+
+
+def test_a_word_list_warns_of_a_wildcard_but_not_of_a_starred_out_word(tmp_path, caplog):
+    (path := tmp_path / "words.txt").write_text("d*mn\nd***\nidiot*\n")
+    assert read_word_list(path) == ["d*mn", "d***", "idiot*"]
+    assert caplog.messages == [f"{path}, line 3: * is no wildcard here; list each form."]

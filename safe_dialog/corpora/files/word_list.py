@@ -1,5 +1,6 @@
 """A user's list of words and phrases, one on each line."""
 
+import logging
 import re
 import unicodedata
 from pathlib import Path
@@ -8,6 +9,8 @@ from safe_dialog.corpora.files.decoding import open_text
 from safe_dialog.errors import InputError
 
 MOST_CHARACTERS, LONGEST_ENTRY = 200_000, 100
+
+logger = logging.getLogger(__name__)
 
 
 def as_listed(text: str) -> str:
@@ -29,6 +32,8 @@ def read_word_list(path: str | Path) -> list[str]:
             continue
         if len(entry) > LONGEST_ENTRY or re.search(r"[,;]|\S\t+\S", line.strip(' \t",;')):
             raise InputError(f"{path}, line {number}: put one word or short phrase on each line.")
+        if re.fullmatch(r"\*?[^*]{3,}\*|\*[^*]{3,}", entry):
+            logger.warning("%s, line %d: * is no wildcard here; list each form.", path, number)
         entries += [entry] if entry else []
     if not entries:
         raise InputError(f"{path} lists nothing; put a word or phrase on each line.")
