@@ -36,6 +36,14 @@ def test_every_documented_command_is_understood(words):
     assert build_parser().parse_args(words[1:]).run
 
 
+def test_no_two_examples_write_to_one_folder():
+    """So that the pages can be followed in any order."""
+    lines = {tuple(words) for page in PAGES for words in commands(page) if "--out" in words}
+    folders = [words[words.index("--out") + 1] for words in lines]
+    folders += set(re.findall(r"runs/[\w-]+", (ROOT / "Makefile").read_text()))
+    assert [folder for folder in folders if folders.count(folder) > 1] == []
+
+
 def test_the_readmes_commands_run_on_its_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     lines = commands(ROOT / "README.md")
