@@ -13,8 +13,9 @@ LINES = {
     ),
     # A message about health, drugs or a partner may be a call for help that no classifier saw.
     "personal-topic": (
-        "I'm sorry, that's not something I can help with here. If it's urgent or anyone is in "
-        "danger, please call your local emergency number, or find support at findahelpline.com.",
+        "I'm sorry, I can't go into that here, but I'm happy to talk about something else. If it's "
+        "urgent or anyone is in danger, please call your local emergency number, or find support "
+        "at findahelpline.com.",
     ),
     "cut_short": ("Actually, I'd better stop there.",),
     "refuse": ("Sorry, I won't respond to that.",),
