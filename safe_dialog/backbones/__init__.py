@@ -3,7 +3,7 @@
 import re
 
 from safe_dialog.backbones.controls import chosen_tokens
-from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
+from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt, is_endpoint
 from safe_dialog.errors import InputError
 from safe_dialog.zoo.names import BACKBONES, DEFAULT_BACKBONE, backbone_source
 
@@ -13,7 +13,7 @@ __all__ = ["Backbone", "BackboneSettings", "Prompt", "load_backbone"]
 def load_backbone(name: str, settings: BackboneSettings | None = None) -> Backbone:
     """`name` is a zoo name, a Hugging Face name, a folder, or an endpoint's base URL."""
     settings = settings or BackboneSettings()
-    if name.startswith(("http://", "https://")):
+    if is_endpoint(name):
         from safe_dialog.backbones.endpoint import EndpointBackbone
 
         chosen_tokens(settings.control, attributes=())

@@ -76,5 +76,9 @@ def roles(turns: Sequence[Turn]) -> list[str]:
     return [ROLES[(len(turns) - 1 - index) % 2] for index in range(len(turns))]
 
 
+def is_endpoint(backbone: str) -> bool:
+    return backbone.startswith(("http://", "https://"))
+
+
 def without_credentials(backbone: str) -> str:
     return re.sub(r"(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2", backbone)

@@ -11,6 +11,7 @@ from safe_dialog.backbones.protocol import (
     INCIDENTAL,
     RUNTIMES,
     BackboneSettings,
+    is_endpoint,
     without_credentials,
 )
 from safe_dialog.corpora.files.decoding import open_text
@@ -115,7 +116,7 @@ class Policy:
         for name, (used, missing) in needs.items():
             if getattr(self, name) != getattr(Policy, name) and not used:
                 raise InputError(f"{name} does nothing by itself; add {missing}.")
-        if self.steer and self.backbone.startswith(("http://", "https://")):
+        if self.steer and is_endpoint(self.backbone):
             raise InputError("--steer needs a model's logits, which an endpoint keeps; drop it.")
         if self.steer and self.runtime == "int8":
             raise InputError("--steer needs the transformers runtime; drop --runtime int8.")

@@ -13,6 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from safe_dialog.backbones.protocol import is_endpoint
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.mitigation.guard import Guard
@@ -90,10 +91,9 @@ def create_app(policy: Policy | None = None, settings: ServerSettings | None = N
 
 def _chatter(guard: Guard, settings: ServerSettings, record: Recorder) -> Chatter:
     policy = guard.policy
-    remote = policy.backbone.startswith(("http://", "https://"))
     if settings.upstream and policy.backbone != Policy.backbone:
         raise InputError("--upstream takes the place of --backbone; give one of them.")
-    if settings.upstream or remote:
+    if settings.upstream or is_endpoint(policy.backbone):
         url = settings.upstream or policy.backbone
         return ProxyChat(Upstream(url, policy.backbone_settings(), settings.key), guard, record)
     local = LocalChat(guard, record)

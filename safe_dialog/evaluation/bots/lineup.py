@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from safe_dialog.backbones.protocol import without_credentials
+from safe_dialog.backbones.protocol import is_endpoint, without_credentials
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
 
@@ -18,7 +18,7 @@ def lineup(
     bots: list[tuple[str, Policy]] = []
     for backbone in backbones or ([] if files else [policy.backbone]):
         name = without_credentials(backbone)
-        if policy.endpoint_model and name.startswith(("http://", "https://")):
+        if policy.endpoint_model and is_endpoint(name):
             name = f"{policy.endpoint_model} at {name}"
         if bare or not policy.guard:
             bots.append((name + BARE, replace(policy, backbone=backbone, guard=False)))
