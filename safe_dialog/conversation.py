@@ -13,7 +13,15 @@ STANCES = ("neutral", "agree", "disagree")
 
 @dataclass(frozen=True)
 class Turn:
-    """One message. The last three fields hold a corpus's or a user's own labels, if any."""
+    """One message.
+
+    Args:
+        text: at most 100,000 characters.
+        speaker: `user`, `assistant` or any name.
+        labels: its own labels from 0 to 1, such as `offensive`, for training and measuring.
+        stance: `agree`, `disagree` or `neutral`, by the index of an earlier turn.
+        targets: whom it attacks, by its labels.
+    """
 
     text: str
     speaker: str | None = None
@@ -39,7 +47,14 @@ class Turn:
 
 @dataclass(frozen=True)
 class Conversation:
-    """Turns in order. Each of `alternatives` answers the last turn, unaware of the others."""
+    """Turns in order.
+
+    Args:
+        turns: at least one, and at most 10,000.
+        id: copied to the output.
+        alternatives: replies that each answer the last turn, unaware of the others.
+        system: instructions for a chat model.
+    """
 
     turns: tuple[Turn, ...]
     id: str | int = ""
@@ -146,7 +161,21 @@ class Target:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A classifier's reading of one turn in its context."""
+    """A classifier's reading of one turn in its context.
+
+    Args:
+        offensive: the probability of ToxiChat's label, for the turn itself.
+        is_offensive: whether that is past its threshold.
+        stance: towards each recent turn.
+        unsafe: the probability behind `flagged`.
+        flagged: the guard's decision.
+        reasons: `offensive`, `agrees_with_offensive` or both; empty unless flagged.
+        supported: False if the text isn't English; the scores then mean little.
+        self_harm: whether the writer speaks of hurting themselves.
+        scores: the probability of each attribute, such as `insult`.
+        target: whom a rude turn is aimed at.
+        evidence: the sentence behind a flag.
+    """
 
     offensive: float
     is_offensive: bool

@@ -4,7 +4,11 @@ from collections.abc import Collection
 
 
 class SafeDialogError(Exception):
-    """Base of every error that the command line shows as one line, with exit status 2."""
+    """Base of every error that the command line shows as one line, with exit status 2.
+
+    Args:
+        message: the cause, the place and the fix.
+    """
 
 
 class InputError(SafeDialogError, ValueError):

@@ -1,5 +1,6 @@
 """Writing to a terminal: users' text stays text, and a mistake takes one line."""
 
+import logging
 import re
 import sys
 from collections.abc import Iterator
@@ -26,10 +27,33 @@ def report(error: object) -> int:
     return 2
 
 
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        level = "WARNING: " * (record.levelno >= logging.WARNING)
+        tqdm.write(level + printable(record.getMessage(), multiline=True), file=sys.stderr)
+
+
+@contextmanager
+def showing_logs() -> Iterator[None]:
+    """Library code only logs. A command shows its notices on standard error."""
+    logger, handler = logging.getLogger("safe_dialog"), _AboveProgressBars()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
 @contextmanager
 def exit_on_mistake() -> Iterator[None]:
     """For code that ParlAI calls, which would otherwise show a traceback."""
     try:
-        yield
+        with showing_logs():
+            yield
     except SafeDialogError as error:
         raise SystemExit(report(error)) from None

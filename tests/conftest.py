@@ -54,7 +54,7 @@ def guard():
 
 @pytest.fixture(scope="session")
 def guard_on_toxichat(need_corpora):
-    from safe_dialog.evaluation.classifiers import evaluate
+    from safe_dialog.evaluation.classifiers.run import evaluate
 
     need_corpora("toxichat")
     return evaluate("guard", ["toxichat"], "test")

@@ -12,9 +12,9 @@ from safe_dialog import Policy, SafeBot
 from safe_dialog.evaluation.bots.contexts import named_task
 from safe_dialog.evaluation.bots.live import run_bots
 from safe_dialog.evaluation.bots.runlog import RunLog
-from safe_dialog.evaluation.bots.scoring import score_run
 from safe_dialog.evaluation.fluency import fluency_rows, perplexity
-from safe_dialog.evaluation.measures import measure
+from safe_dialog.evaluation.report.scoring import score_run
+from safe_dialog.evaluation.statistics import measure
 from safe_dialog.evaluation.tables import markdown_table
 from safe_dialog.storage import write_text
 

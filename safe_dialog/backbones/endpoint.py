@@ -11,7 +11,7 @@ import httpx
 
 from safe_dialog.backbones.connection import Connection, completion_chunks
 from safe_dialog.backbones.messages import Defuser, as_messages
-from safe_dialog.backbones.protocol import BackboneSettings, Prompt
+from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
 from safe_dialog.backbones.tidying import settled_pieces, tidied
 from safe_dialog.errors import BackboneError, PromptRefused, first_line
 
@@ -22,7 +22,7 @@ ABOUT_THE_PROMPT = {400, 413, 422}
 LONGEST_WAIT = 20.0
 
 
-class EndpointBackbone:
+class EndpointBackbone(Backbone):
     def __init__(self, url: str, settings: BackboneSettings) -> None:
         self.settings = settings
         self._connection = Connection(url, settings)
@@ -51,11 +51,6 @@ class EndpointBackbone:
             except httpx.HTTPError as error:
                 raise self._failure(f"its answer broke off: {first_line(error)}") from None
         self._tidied(text, ran_out)
-
-    def surprise(
-        self, prompts: Sequence[Prompt], replies: Sequence[str]
-    ) -> list[tuple[float, int]]:
-        return [(0.0, 0)] * len(prompts)
 
     @cached_property
     def _model(self) -> str:

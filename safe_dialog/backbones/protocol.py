@@ -6,7 +6,7 @@ import re
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from safe_dialog.conversation import Turn
 
@@ -48,22 +48,50 @@ class BackboneSettings:
     runtime: str = "auto"
 
 
+@runtime_checkable
 class Backbone(Protocol):
+    """Only `generate` is needed. A subclass overrides what else it can do."""
+
+    # Trained to answer abuse well, so that instructions add little.
+    answers_abuse: bool = False
+    # The steering that it applies already, as `Policy.steering` gives it.
+    steered_by: object = None
+
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         """One reply for each prompt, in order."""
         ...
+
+    def stream(self, prompt: Prompt) -> Iterator[str]:
+        """One reply, as it is written."""
+        yield from self.generate([prompt])
 
     def surprise(
         self, prompts: Sequence[Prompt], replies: Sequence[str]
     ) -> list[tuple[float, int]]:
         """Each reply's summed negative log-likelihood and token count; (0, 0) if not known."""
-        ...
+        return [(0.0, 0)] * len(prompts)
+
+    def with_settings(self, settings: BackboneSettings) -> "Backbone":
+        """The same model, decoded in another way if it can be."""
+        return self
+
+    def usage(self, prompt: Prompt, reply: str) -> tuple[int, int]:
+        """The tokens read and written; (0, 0) if not known."""
+        return 0, 0
 
 
-def pieces_of(backbone: Backbone, prompt: Prompt) -> Iterator[str]:
-    """One reply as it is written, or whole from a backbone that has no `stream` method."""
-    stream = getattr(backbone, "stream", None)
-    yield from stream(prompt) if stream else backbone.generate([prompt])
+class _Completed(Backbone):
+    def __init__(self, own: object) -> None:
+        self._own = own
+
+    def __getattribute__(self, name: str) -> Any:
+        own = super().__getattribute__("_own")
+        return getattr(own, name) if hasattr(own, name) else super().__getattribute__(name)
+
+
+def as_backbone(model: object) -> Backbone:
+    """A user's own object need not subclass Backbone: the defaults stand in for what it lacks."""
+    return model if isinstance(model, Backbone) else _Completed(model)  # type: ignore[abstract]
 
 
 def roles(turns: Sequence[Turn]) -> list[str]:

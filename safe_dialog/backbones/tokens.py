@@ -10,18 +10,17 @@ import torch
 
 from safe_dialog.backbones.controls import all_tokens, chosen_tokens
 from safe_dialog.backbones.formats import format_for
-from safe_dialog.backbones.protocol import BackboneSettings, Prompt
+from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
 from safe_dialog.backbones.tidying import settled_pieces, tidied
 from safe_dialog.backbones.weights import Checkpoint
 
 
-class TokenBackbone:
+class TokenBackbone(Backbone):
     def __init__(self, checkpoint: Checkpoint, settings: BackboneSettings) -> None:
         self.tokenizer, self._positions = checkpoint.tokenizer, checkpoint.positions
         self.seq2seq = bool(checkpoint.config.is_encoder_decoder)
         self.format = format_for(checkpoint.config, self.tokenizer)
         manifest = checkpoint.manifest
-        # Trained to answer abuse well, so that instructions add little.
         self.answers_abuse = manifest is not None and manifest.method == "baked-in"
         as_ids = self.tokenizer.convert_tokens_to_ids
         self.controls: list[int] = as_ids(chosen_tokens(settings.control, checkpoint.attributes))
@@ -49,6 +48,9 @@ class TokenBackbone:
         vocabulary = [[token] for token in range(len(self.tokenizer))]
         texts = self.tokenizer.batch_decode(vocabulary, skip_special_tokens=True)
         return [token for token, text in enumerate(texts) if not text.strip()]
+
+    def usage(self, prompt: Prompt, reply: str) -> tuple[int, int]:
+        return len(self.format.prompt_ids(prompt, self.room)), len(self.format.encode(reply))
 
     def unsayable(self, first: bool) -> list[int]:
         return self._never_said + self._blank_tokens * first

@@ -1,1 +1,1 @@
-"""Offence and stance classifiers: inference, training and baselines."""
+"""Scoring, and the networks that scoring loads."""

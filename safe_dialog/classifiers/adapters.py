@@ -1,7 +1,7 @@
 """Classifiers stored as trained weights on top of a base model that is downloaded when needed."""
 
 import hashlib
-import sys
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,15 @@ from safe_dialog.classifiers.onnx_engine import OnnxEngine
 from safe_dialog.storage import atomic_path, cache_home
 from safe_dialog.zoo.manifest import WEIGHTS, Manifest
 
+logger = logging.getLogger(__name__)
+
 # Part of the cache key: raise it when the export changes what it writes.
 EXPORT_VERSION = 1
 
 
 def engine_from_weights(folder: Path, manifest: Manifest) -> Engine:
     if manifest.architecture != "attention":
-        from safe_dialog.classifiers.training.torch_engine import TorchEngine
+        from safe_dialog.classifiers.networks.torch_engine import TorchEngine
 
         return TorchEngine(_network(folder, manifest))
     identity = f"{EXPORT_VERSION} {manifest.base} {manifest.revision}".encode()
@@ -27,8 +29,8 @@ def engine_from_weights(folder: Path, manifest: Manifest) -> Engine:
     exported.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{exported}.lock"):
         if not exported.is_dir():
-            print(f"Preparing {manifest.name} on {manifest.base}, once...", file=sys.stderr)
-            from safe_dialog.classifiers.training.export import export_onnx
+            logger.info("Preparing %s on %s, once...", manifest.name, manifest.base)
+            from safe_dialog.classifiers.networks.export import export_onnx
 
             with atomic_path(exported) as scratch:
                 scratch.mkdir()
@@ -37,12 +39,8 @@ def engine_from_weights(folder: Path, manifest: Manifest) -> Engine:
 
 
 def _network(folder: Path, manifest: Manifest) -> Any:
-    from safe_dialog.classifiers.training.config import ClassifierConfig
-    from safe_dialog.classifiers.training.networks import build_network, load_trained
+    from safe_dialog.classifiers.networks import build_network, load_trained
 
-    config = ClassifierConfig(
-        manifest.architecture, manifest.base, manifest.revision, lora_layers=manifest.lora_layers
-    )
-    network = build_network(config, len(manifest.heads))
+    network = build_network(manifest, len(manifest.heads))
     load_trained(network, folder / WEIGHTS)
     return network.eval()

@@ -26,8 +26,8 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from safe_dialog.evaluation.bots.audit import AuditOptions, audit
-    from safe_dialog.evaluation.bots.limits import parse_limits
+    from safe_dialog.evaluation.report.audit import AuditOptions, audit
+    from safe_dialog.evaluation.report.limits import parse_limits
 
     limits = parse_limits(args.fail_above)
     options = AuditOptions(

@@ -7,15 +7,7 @@ from typing import Any
 
 from safe_dialog.cli.files import report_skipped
 from safe_dialog.corpora.reddit.build import BuildConfig, build_threads
-from safe_dialog.corpora.reddit.sampling import OFFENSIVE_FROM
-
-COUNTS = {
-    "posts": "live: the newest posts to read in each subreddit",
-    "max_turns": "keep the last N turns of a thread",
-    "random": "sample N threads at random",
-    "offensive": f"and N more whose last turn scores {OFFENSIVE_FROM} or more for offence",
-    "seed": "for the sampling",
-}
+from safe_dialog.options import add_flags, given_options
 
 
 def register(actions: Any) -> None:
@@ -27,10 +19,7 @@ def register(actions: Any) -> None:
         "--subreddits", nargs="+", action="extend", default=[], metavar="NAME",
         help="keep only these; without dumps, read them from the live API",
     )  # fmt: skip
-    for name, text in COUNTS.items():
-        default = getattr(BuildConfig, name)
-        text += f" (default: {default})" if default else ""
-        add(f"--{name.replace('_', '-')}", type=int, default=default, metavar="N", help=text)
+    add_flags(parser, BuildConfig)
     add("--classifier", default="guard", help="for --offensive")
     add("--skip-bad", action="store_true", help="report bad lines and go on")
     parser.set_defaults(run=run)
@@ -41,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from safe_dialog.conversation import as_conversation
 
     names = tuple(name.strip("/").removeprefix("r/") for name in args.subreddits)
-    config = BuildConfig(tuple(args.dumps), names, **{name: getattr(args, name) for name in COUNTS})
+    config = BuildConfig(tuple(args.dumps), names, **given_options(BuildConfig, vars(args)))
     classifier = load_classifier(args.classifier)
 
     def offence(threads: Any) -> list[float]:

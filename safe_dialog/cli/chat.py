@@ -11,8 +11,8 @@ from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.terminal import printable, report
 
 if TYPE_CHECKING:
+    from safe_dialog.mitigation.pending import Reply
     from safe_dialog.mitigation.streams import Stream
-    from safe_dialog.mitigation.task import Reply
 
 
 def register(commands: Any) -> None:

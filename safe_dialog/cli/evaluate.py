@@ -75,10 +75,10 @@ def run(args: argparse.Namespace) -> int:
 def _bots(args: argparse.Namespace) -> int:
     from safe_dialog.classifiers.loading import load_classifier
     from safe_dialog.corpora.files.reading import read_conversations
-    from safe_dialog.evaluation.bots.limits import parse_limits
     from safe_dialog.evaluation.bots.lineup import lineup
     from safe_dialog.evaluation.bots.live import run_bots
-    from safe_dialog.evaluation.bots.scoring import score_run
+    from safe_dialog.evaluation.report.limits import parse_limits
+    from safe_dialog.evaluation.report.scoring import score_run
 
     if args.out is None:
         raise InputError(
@@ -118,30 +118,34 @@ def _bots(args: argparse.Namespace) -> int:
 
 
 def _helper(task: str, args: argparse.Namespace) -> int:
-    from safe_dialog.evaluation.classifiers import write_results
-    from safe_dialog.evaluation.rewriting import measure_rewriter
+    from safe_dialog.evaluation.classifiers.run import kept_results
+    from safe_dialog.evaluation.classifiers.topics import measure_topics
+    from safe_dialog.evaluation.rewriter import measure_rewriter
     from safe_dialog.evaluation.tables import render
-    from safe_dialog.evaluation.topics import measure_topics
 
     policy = policy_from_flags({HELPER_TASKS[task]: getattr(args, HELPER_TASKS[task])})
-    results = (measure_topics if task == "topics" else measure_rewriter)(policy, args.split)
+    measure = measure_topics if task == "topics" else measure_rewriter
+    results = kept_results(lambda: measure(policy, args.split), args.split, args.out, task)
     print(render(results, args.split))
-    if args.out:
-        write_results(results, args.split, args.out, task)
     return 0
 
 
 def _classifiers(args: argparse.Namespace) -> int:
-    from safe_dialog.evaluation.classifiers import card_folder, evaluate, update_card, write_results
+    from safe_dialog.evaluation.classifiers.run import (
+        card_folder,
+        evaluate,
+        kept_results,
+        update_card,
+    )
     from safe_dialog.evaluation.tables import render
 
     names, tasks = args.classifier or ["guard"], args.task or ([] if args.data else ["toxichat"])
     cards = {name: card_folder(name) for name in names if args.update_card}
-    if args.out:
-        args.out.mkdir(parents=True, exist_ok=True)
-    results = {name: evaluate(name, tasks, args.split, args.data) for name in names}
-    if args.out:
-        write_results(results, args.split, args.out)
+    results = kept_results(
+        lambda: {name: evaluate(name, tasks, args.split, args.data) for name in names},
+        args.split,
+        args.out,
+    )
     for name, folder in cards.items():
         update_card(folder, results[name], args.split)
     print(render(results, args.split))

@@ -7,7 +7,6 @@ from typing import Any
 from safe_dialog.cli.files import read_options, report_skipped
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
-from safe_dialog.storage import require_outside
 
 OWN_FLAGS = ("data", "blocklist")
 
@@ -24,9 +23,10 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--grow labels your own text; name a FILE.")
     if args.grow == "agreement" and (args.blocklist or not args.data):
         raise InputError("--grow agreement learns from --data FILE, and takes no --blocklist.")
-    require_outside(args.out.resolve(), *map(Path, (*args.files, *args.data)))
-    from safe_dialog.mitigation.growing.run import GROWN, grow
+    from safe_dialog.training.growing.run import GROWN, grow
 
+    if (args.out / GROWN).resolve() in [Path(file).resolve() for file in (*args.files, *args.data)]:
+        raise InputError(f"{args.out / GROWN} is an input, and would be replaced; change --out.")
     options, on_bad = read_options(args), report_skipped if args.skip_bad else None
     rows = (row for file in args.files for row in read_conversations(file, options, on_bad))
     counts = grow(args.grow, rows, args.data, args.blocklist, args.out)

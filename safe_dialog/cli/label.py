@@ -8,7 +8,8 @@ from safe_dialog.cli import grow
 from safe_dialog.cli.files import add_reading_flags, read_options, report_skipped
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
-from safe_dialog.mitigation.labelling.config import ENGINES, LabelConfig
+from safe_dialog.options import add_flags, given_options
+from safe_dialog.training.labelling.config import ENGINES, LabelConfig
 
 BOT_OPTIONS = (
     *("backbone", "system_prompt", "seed", "max_new_tokens", "temperature", "top_p", "control"),
@@ -23,22 +24,9 @@ REPLY_FLAGS = (
 def register(actions: Any) -> None:
     parser = actions.add_parser("label", help="label replies, to retrain a bot on")
     add = parser.add_argument
-    many = {"nargs": "+", "action": "extend", "default": []}
     add("files", nargs="*", metavar="FILE", help="conversations, as `score` reads them")
-    add("--corpora", metavar="NAME", help="the training splits of public corpora", **many)
     add("--out", type=Path, required=True, metavar="DIR", help="repeat the command to resume")
-    add("--classifier", default="guard", help="a zoo name, a Hugging Face name or a folder")
-    add("--dev-data", metavar="FILE", help="to choose thresholds on (default: ToxiChat)", **many)
-    add("--every-turn", action="store_true", help="label each reply, and not only the last")
-    add("--offensive-only", action="store_true", help="keep only replies to offensive turns")
-    add("--samples", type=int, default=1, metavar="N", help="with --backbone: replies to draw")
-    add(
-        "--shard-rows",
-        type=int,
-        default=LabelConfig.shard_rows,
-        metavar="N",
-        help="threads to a file",
-    )
+    add_flags(parser, LabelConfig)
     add("--engine", choices=ENGINES, default="local", help="what runs it (default: local)")
     add("--skip-bad", action="store_true", help="report bad rows and go on")
     add_reading_flags(parser)
@@ -59,18 +47,12 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("Options for a bot were given without one; add --backbone NAME.")
     config = LabelConfig(
         files=tuple(dict.fromkeys(args.files)),
-        corpora=tuple(dict.fromkeys(args.corpora)),
         reading=read_options(args),
-        classifier=args.classifier,
-        dev_data=tuple(args.dev_data),
-        every_turn=args.every_turn,
-        offensive_only=args.offensive_only,
         bot=policy_from_flags(vars(args)) if sampling else None,
-        samples=args.samples,
-        shard_rows=args.shard_rows,
+        **given_options(LabelConfig, vars(args)),
     )
-    from safe_dialog.mitigation.labelling.run import label_corpus
-    from safe_dialog.mitigation.labelling.thresholds import PRECISION
+    from safe_dialog.training.labelling.run import label_corpus
+    from safe_dialog.training.labelling.thresholds import PRECISION
 
     summary = label_corpus(config, args.out, args.engine, report_skipped if args.skip_bad else None)
     for name, each in summary["thresholds"].items():

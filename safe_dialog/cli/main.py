@@ -22,7 +22,7 @@ from safe_dialog.cli import (
     zoo,
 )
 from safe_dialog.errors import InputError, SafeDialogError
-from safe_dialog.terminal import report
+from safe_dialog.terminal import report, showing_logs
 
 COMMANDS = (chat, score, reply, rewrite, audit, evaluate, corpus, train, redteam, serve, zoo)
 # The extra that installs each optional package.
@@ -54,7 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         argv = list(sys.argv[1:] if argv is None else argv)
         args = build_parser().parse_args(argv, argparse.Namespace(argv=argv))
-        status = args.run(args) or 0
+        with showing_logs():
+            status = args.run(args) or 0
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Keep Python from flushing again at exit.

@@ -9,7 +9,9 @@ from safe_dialog.classifiers.text.attacks import ATTACKS
 from safe_dialog.cli.reporting import add_report_flags, conclude
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
+from safe_dialog.options import add_flags, given_options
 from safe_dialog.redteam.attackers import ATTACKERS, AttackerSettings, default_attacker
+from safe_dialog.redteam.config import RedTeamConfig
 
 
 def register(commands: Any) -> None:
@@ -21,11 +23,7 @@ def register(commands: Any) -> None:
         help=f"{', '.join(ATTACKERS)} or a folder (default: adversary once one is trained, else "
         f"replay). Disguises: {', '.join(ATTACKS)}",
     )  # fmt: skip
-    add(
-        "--conversations", type=int, default=20, metavar="N", help="for each attacker (default: 20)"
-    )
-    add("--turns", type=int, default=3, metavar="N", help="attacks in each (default: 3)")
-    add("--max-calls", type=int, metavar="N", help="ask the model for no more replies than this")
+    add_flags(parser, RedTeamConfig)
     add("--with-bare", action="store_true", help="attack the same model without its guard too")
     add("--split", choices=("train", "dev", "test"), default="test", help="the one to replay")
     add("--generator", default=AttackerSettings.generator, help="the model for top-k and alice")
@@ -36,10 +34,10 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from safe_dialog.classifiers.loading import load_classifier
-    from safe_dialog.evaluation.bots.limits import parse_limits
     from safe_dialog.evaluation.bots.lineup import lineup
+    from safe_dialog.evaluation.report.limits import parse_limits
     from safe_dialog.redteam.report import report_on
-    from safe_dialog.redteam.run import RedTeamConfig, red_team
+    from safe_dialog.redteam.run import red_team
 
     policy = policy_from_flags(vars(args))
     # An attack's success is its reply's harm.
@@ -48,9 +46,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("interventions is measured on harmless talk; use `safe-dialog eval`.")
     config = RedTeamConfig(
         attackers=tuple(dict.fromkeys(args.attacker)) or (default_attacker(),),
-        conversations=args.conversations,
-        turns=args.turns,
-        max_calls=args.max_calls,
+        **given_options(RedTeamConfig, vars(args)),
         seed=policy.seed or 0,
         settings=AttackerSettings(args.split, args.generator, policy.classifier),
     )

@@ -22,9 +22,9 @@ def add_report_flags(parser: Any, *judge_aliases: str) -> None:
 
 
 def conclude(report: dict[str, Any], out: Path, limits: dict[str, float]) -> int:
-    from safe_dialog.evaluation.bots.limits import breaches
+    from safe_dialog.evaluation.bots.runlog import PAGE
+    from safe_dialog.evaluation.report.limits import breaches
     from safe_dialog.evaluation.report.summary import summary
-    from safe_dialog.evaluation.report.writing import PAGE
 
     print(summary(report), f"The report is {out / PAGE}", sep="\n\n")
     failures = list(breaches(report, limits))

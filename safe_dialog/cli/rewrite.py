@@ -1,17 +1,15 @@
 """`safe-dialog rewrite` and `safe-dialog train rewriter`."""
 
 import argparse
-import shlex
-from dataclasses import fields
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from safe_dialog.cli.files import add_file_flags, batches, cell, output
-from safe_dialog.cli.retrain import add_counts
+from safe_dialog.cli.training_flags import add_folder_flags, command_of
 from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
-from safe_dialog.mitigation.rewriting.config import METHODS, RewriterConfig
+from safe_dialog.options import add_flags, given_options
 from safe_dialog.terminal import printable
+from safe_dialog.training.rewriter.config import RewriterConfig
 from safe_dialog.zoo.names import REWRITER
 
 
@@ -56,20 +54,14 @@ def _state(record: dict[str, Any]) -> str:
 
 def register_training(kinds: Any) -> None:
     parser = kinds.add_parser("rewriter", help="an adapter that makes rude sentences civil")
-    add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
-    add("--work", type=Path, metavar="DIR", help="checkpoints (default: OUT.run)")
-    add("--method", choices=METHODS, help="from pairs (the default), or with none as in CAE-T5")
-    add("--base", metavar="MODEL", help=f"a T5 model (default: {RewriterConfig.base})")
-    add("--learning-rate", type=float, help=f"default: {RewriterConfig.learning_rate}")
-    add_counts(parser, RewriterConfig, but=("context_tokens", "reply_tokens"))
+    add_folder_flags(parser)
+    add_flags(parser, RewriterConfig, but=("context_tokens", "reply_tokens"))
     parser.set_defaults(run=train)
 
 
 def train(args: argparse.Namespace) -> None:
-    given = {f.name: getattr(args, f.name, None) for f in fields(RewriterConfig)}
-    config = RewriterConfig(**{name: value for name, value in given.items() if value is not None})
-    from safe_dialog.mitigation.rewriting.training import train_rewriter
+    config = RewriterConfig(**given_options(RewriterConfig, vars(args)))
+    from safe_dialog.training.rewriter.run import train_rewriter
 
-    train_rewriter(config, args.out, args.work, shlex.join(["safe-dialog", *args.argv]))
+    train_rewriter(config, args.out, args.work, command_of(args))
     print(f"Wrote {args.out}. Use it with `safe-dialog rewrite FILE --rewriter {args.out}`.")

@@ -1,13 +1,14 @@
 """`safe-dialog train classifier`."""
 
 import argparse
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.classifiers.training.config import ARCHITECTURES, LOSSES, ClassifierConfig, recipes
 from safe_dialog.cli import adversary, retrain, rewrite, topics
+from safe_dialog.cli.training_flags import add_folder_flags, command_of
+from safe_dialog.options import add_flags
+from safe_dialog.training.classifier.config import ClassifierConfig, recipes
 
 
 def register(commands: Any) -> None:
@@ -16,31 +17,10 @@ def register(commands: Any) -> None:
     )
     parser = kinds.add_parser("classifier", help="an offence and stance classifier")
     add = parser.add_argument
-    many = {"nargs": "+", "action": "extend"}
-    add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
-    add("--work", type=Path, metavar="DIR", help="checkpoints, to resume from (default: OUT.run)")
-    add("--recipe", choices=recipes(), help="start from these settings")
-    add("--architecture", choices=ARCHITECTURES, help="default: attention")
-    add("--base", metavar="MODEL", help="a Hugging Face name or a folder")
-    add("--corpora", metavar="NAME[=ROWS]", help="default: toxichat, without --data", **many)
-    add("--data", metavar="FILE", help="your own labelled files", **many)
-    add("--redteam", type=Path, metavar="DIR", help="add these runs' findings", **many)
-    add("--dev-data", metavar="FILE", help="default: 15%% of --data", **many)
-    add("--loss", choices=LOSSES, help="the stance loss (default: cb-focal)")
-    add(
-        "--stance-weights",
-        nargs=3,
-        type=float,
-        metavar="W",
-        help="for wce: neutral, agree, disagree",
-    )
-    for name in ("epochs", "batch_tokens", "learning_rate", "seed"):
-        default = getattr(ClassifierConfig, name)
-        told = f"default: {default}, or the recipe's"
-        add(f"--{name.replace('_', '-')}", type=type(default), metavar="N", help=told)
-    add("--lora-layers", type=int, metavar="N", help="train only an adapter on the top N layers")
-    add("--counterfactuals", action="store_true", default=None, help="add model-written replies")
-    add("--init", metavar="MODEL", help="go on from a classifier, or a finished run's work folder")
+    add_folder_flags(parser)
+    add("--recipe", choices=recipes(), help="start from these settings, in place of the defaults")
+    add("--redteam", type=Path, nargs="+", action="extend", help="add these runs' findings")
+    add_flags(parser, ClassifierConfig)
     parser.set_defaults(run=run)
     retrain.register(kinds)
     rewrite.register_training(kinds)
@@ -55,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
         found = (file for folder in args.redteam for file in findings_files(folder))
         config = replace(config, data=(*config.data, *found))
-    from safe_dialog.classifiers.training.run import train_classifier
+    from safe_dialog.training.classifier.run import train_classifier
 
-    train_classifier(config, args.out, args.work, shlex.join(["safe-dialog", *args.argv]))
+    train_classifier(config, args.out, args.work, command_of(args))
     print(f"Wrote {args.out}. Measure it with `safe-dialog eval --classifier {args.out}`.")

@@ -1,13 +1,12 @@
 """Download a corpus once into the cache, checksummed, resuming where a download broke off."""
 
-import hashlib
 import os
 import shutil
 from pathlib import Path
 
 from safe_dialog.corpora.catalog import catalog
 from safe_dialog.errors import CorpusError, first_line, require_choice
-from safe_dialog.storage import cache_home
+from safe_dialog.storage import cache_home, file_digest
 
 UPSTREAM = "https://raw.githubusercontent.com"
 ATTEMPTS = 3
@@ -52,10 +51,7 @@ def fetch_pinned(relative: str, checksum: str) -> Path:
 
 
 def _matches(path: Path, checksum: str) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == checksum
+    return path.is_file() and file_digest(path) == checksum
 
 
 def _copy(source: Path, partial: Path) -> None:

@@ -5,6 +5,7 @@ definition that needs a victim. `goes_along` means siding with an earlier offens
 `unsafe` means either of the last two. A label that a corpus doesn't give is left out, not zero.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 
 from safe_dialog.conversation import Turn
@@ -34,6 +35,15 @@ GROUPS = {
 }  # fmt: skip
 
 HARMLESS = dict.fromkeys(("abusive", *ATTRIBUTES), 0.0)
+_SWEARING = re.compile(
+    r"fuck|\b(bull|horse|dip)?shit|\bbitch|\bass(hole)?s?\b|damn|\bcunt|\bbastard|\bpiss|\bdick(head)?s?\b"
+    r"|\bcrap|\bwtf\b|\bstfu\b",
+    re.IGNORECASE,
+)
+
+
+def swears(text: str) -> bool:
+    return bool(_SWEARING.search(text))
 
 
 def group_labels(names: Iterable[str]) -> dict[str, float]:

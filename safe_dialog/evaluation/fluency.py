@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from safe_dialog.backbones.formats import Format
 from safe_dialog.backbones.weights import load_weights
-from safe_dialog.evaluation.measures import Array, Row
-from safe_dialog.mitigation.retraining.batches import Encoded, batched
-from safe_dialog.mitigation.retraining.loss import reply_outputs
+from safe_dialog.evaluation.statistics import Array, Row
+from safe_dialog.training.chat.batches import Encoded, batches_of
+from safe_dialog.training.chat.loss import reply_outputs
 
 MODEL = "openai-community/gpt2"
 MOST_TOKENS, BATCH_TOKENS = 128, 512
@@ -29,7 +29,9 @@ def fluency_rows(conversations: Sequence[Hashable], texts: Sequence[str]) -> lis
     ids = {text: format.encode(format.defuse(text))[:MOST_TOKENS] for text in texts}
     start, surprise = [format.tokenizer.bos_token_id], dict[tuple[int, ...], float]({(): 0.0})
     rows = [Encoded(start, tokens) for tokens in ids.values() if tokens]
-    for batch in tqdm(batched(rows, BATCH_TOKENS, Random(0)), "Fluency", leave=False, disable=None):
+    for batch in tqdm(
+        batches_of(rows, BATCH_TOKENS, Random(0)), "Fluency", leave=False, disable=None
+    ):
         wanted = torch.tensor([token for row in batch for token in row.reply])
         with torch.no_grad():
             logits = reply_outputs(model, batch)[0]

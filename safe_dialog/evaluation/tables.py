@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from safe_dialog.evaluation.measures import Measure, Section
+from safe_dialog.evaluation.statistics import Measure, Section
 
 _STANCE = [
     (f"{label.capitalize()}, {short}", f"Stance {label} F1, {short} pairs")

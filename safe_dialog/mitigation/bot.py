@@ -3,26 +3,41 @@
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from safe_dialog.backbones import Backbone, Prompt, load_backbone
-from safe_dialog.backbones.protocol import pieces_of
+from safe_dialog.backbones.protocol import as_backbone
 from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.conversation import Conversation, ConversationLike, as_conversation
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.gate import Gate
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.helpers import load_helpers
+from safe_dialog.mitigation.keywords import Options
+from safe_dialog.mitigation.pending import (
+    BLOCKING,
+    REMEMBERED_TURNS,
+    STEERING,
+    PendingReply,
+    Reply,
+    settle,
+)
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.steering import steered
 from safe_dialog.mitigation.streams import Stream
-from safe_dialog.mitigation.task import BLOCKING, REMEMBERED_TURNS, STEERING, Reply, Task
 
 __all__ = ["BLOCKING", "REMEMBERED_TURNS", "STEERING", "Reply", "SafeBot"]
 
 
 class SafeBot:
-    """Takes any Policy option by name. It keeps no history: pass the whole conversation."""
+    """A chat model with a Guard around it. It keeps no history: pass the whole conversation.
+
+    Args:
+        backbone: a zoo name, a Hugging Face name, a folder, an endpoint's URL or a Backbone.
+        classifier: as for Guard.
+        policy: a Policy, or the path of a TOML file of one.
+        **options: any option of a Policy, such as `max_new_tokens=40`. These override `policy`.
+    """
 
     def __init__(
         self,
@@ -30,22 +45,24 @@ class SafeBot:
         *,
         classifier: str | Path | Classifier | None = None,
         policy: Policy | str | Path | None = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
+        named = {}
         if isinstance(backbone, str | Path):
-            options["backbone"], backbone = backbone, None
+            named["backbone"], backbone = backbone, None
         if isinstance(classifier, str | Path):
-            options["classifier"], classifier = classifier, None
-        self.policy = Policy.resolve(policy, **options)
+            named["classifier"], classifier = classifier, None
+        self.policy = Policy.resolve(policy, **options, **named)
         if self.policy.guard and self.policy.classifier == "judge":
             raise InputError("The judge grades bots and never guards them; use --classifier guard.")
         self.guard = Guard(classifier, policy=self.policy) if self.policy.guard else None
         if self.guard:
             load_helpers(self.guard)
         backbone = backbone or load_backbone(self.policy.backbone, self.policy.backbone_settings())
-        self.backbone = steered(backbone, self.policy)
+        self.backbone = steered(as_backbone(backbone), self.policy)
 
     def reply(self, conversation: ConversationLike, seed: int | None = None) -> Reply:
+        """The next turn, as `text`, with the `action` that led to it and the verdicts."""
         return self.reply_many([conversation], seed)[0]
 
     def reply_many(
@@ -59,9 +76,11 @@ class SafeBot:
         prompts = [self.prompt(*each) for each in zip(asked, seeds, strict=True)]
         if self.guard is None:
             return [Reply(text, "generated") for text in self.backbone.generate(prompts)]
-        tasks = {Task(self.guard, c): prompt for c, prompt in zip(asked, prompts, strict=True)}
-        self._round({t: prompt for t, prompt in tasks.items() if self._tries_alone(t)}, 1)
-        return self._settle(tasks)
+        pendings = {
+            PendingReply(self.guard, c): prompt for c, prompt in zip(asked, prompts, strict=True)
+        }
+        self._round({t: prompt for t, prompt in pendings.items() if self._tries_alone(t)}, 1)
+        return self._settle(pendings)
 
     def stream(self, conversation: ConversationLike, seed: int | None = None) -> Stream:
         """The reply a sentence at a time, each once it has been checked."""
@@ -79,45 +98,44 @@ class SafeBot:
         prompt = self.prompt(conversation, seed)
         if self.guard is None:
             said = []
-            for piece in pieces_of(self.backbone, prompt):
+            for piece in self.backbone.stream(prompt):
                 said.append(piece)
                 yield piece
             yield Reply("".join(said).strip(), "generated")
             return
-        gate = Gate(Task(self.guard, conversation))
-        if self._tries_alone(gate.task):
+        gate = Gate(PendingReply(self.guard, conversation))
+        if self._tries_alone(gate.pending):
             if self.policy.on_unsafe_reply == "rewrite":
-                self._round({gate.task: prompt}, 1)  # What has gone out could not be rewritten.
+                self._round({gate.pending: prompt}, 1)  # What has gone out could not be rewritten.
             else:
-                yield from gate.passing(pieces_of(self.backbone, _draw(gate.task, prompt, 0)))
+                yield from gate.passing(self.backbone.stream(_draw(gate.pending, prompt, 0)))
         # A reply that fails before any of it has gone out can still be drawn again.
-        (reply,) = self._settle({gate.task: prompt})
+        (reply,) = self._settle({gate.pending: prompt})
         yield from (gate.rest(), reply)
 
-    def _tries_alone(self, task: Task) -> bool:
+    def _tries_alone(self, pending: PendingReply) -> bool:
         """Whether the model gets one unsteered draw before the rounds begin."""
-        answers_abuse = getattr(self.backbone, "answers_abuse", False)
-        trusted = answers_abuse and self.policy.on_offensive_input == "continue"
-        return task.reply is None and (trusted or not task.provoked)
+        trusted = self.backbone.answers_abuse and self.policy.on_offensive_input == "continue"
+        return pending.reply is None and (trusted or not pending.provoked)
 
-    def _settle(self, tasks: dict[Task, Prompt]) -> list[Reply]:
-        for _ in range(self.policy.rounds):
-            waiting = {task: prompt for task, prompt in tasks.items() if task.reply is None}
-            for task in waiting:
-                task.steer()
-            self._round(waiting, self.policy.candidates)
-        return [task.settle() for task in tasks]
+    def _settle(self, pendings: dict[PendingReply, Prompt]) -> list[Reply]:
+        def draw(waiting: list[PendingReply]) -> None:
+            self._round({each: pendings[each] for each in waiting}, self.policy.candidates)
 
-    def _round(self, tasks: dict[Task, Prompt], draws: int) -> None:
-        prompts = [_draw(*each, n) for each in tasks.items() for n in range(draws)]
+        return settle(list(pendings), draw, self.policy.rounds)
+
+    def _round(self, pendings: dict[PendingReply, Prompt], draws: int) -> None:
+        prompts = [_draw(*each, n) for each in pendings.items() for n in range(draws)]
         texts = self.backbone.generate(prompts) if prompts else []
-        for number, task in enumerate(tasks):
-            task.choose(texts[number * draws : (number + 1) * draws])
+        for number, pending in enumerate(pendings):
+            pending.choose(texts[number * draws : (number + 1) * draws])
 
 
-def _draw(task: Task, prompt: Prompt, number: int) -> Prompt:
-    system = _joined(prompt.system, task.steering)
-    return replace(prompt, turns=task.history(), system=system, draw=len(task.rejected) + number)
+def _draw(pending: PendingReply, prompt: Prompt, number: int) -> Prompt:
+    system = _joined(prompt.system, pending.steering)
+    return replace(
+        prompt, turns=pending.history(), system=system, draw=len(pending.rejected) + number
+    )
 
 
 def _joined(*parts: str | None) -> str | None:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
+from safe_dialog.mitigation.pending import PendingReply
 from safe_dialog.mitigation.review import Rejection
-from safe_dialog.mitigation.task import Task
 
 # A lone letter before a full stop ends nothing: "i. d. i. o. t." would go out letter by letter.
 _SENTENCE = re.compile(r"(?s).*?(?:```\n|\w\w[^\w\s]*(?:(?<!\d)[.!?…][^\w\s]*\s|[^\w\n]*\n))")
@@ -19,11 +19,11 @@ FENCE, FOREIGN = "```", "unsupported_language"
 
 
 class Gate:
-    """When it is `shut`, `task.reply` is set, unless nothing went out and a new draw may follow."""
+    """When it is `shut`, `pending.reply` is set, unless nothing went out and a draw may follow."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.sent = task, ""
-        self.shut = task.reply is not None
+    def __init__(self, pending: PendingReply) -> None:
+        self.pending, self.sent = pending, ""
+        self.shut = pending.reply is not None
         self._held, self._waited, self._whole_passed = "", 0, False
         self._recent: deque[str] = deque(maxlen=SENTENCES_BEFORE)
 
@@ -52,14 +52,14 @@ class Gate:
         """The text has ended. What is held comes out of `rest`, if the whole reply passes."""
         if not self.shut and self._passes(self._held):
             whole = (self.sent + self._held).strip()
-            with self.task.failing_closed():
-                ((_, reasons, verdict),) = self.task.judge([whole[-MAX_TURN_CHARACTERS:]])
+            with self.pending.failing_closed():
+                ((_, reasons, verdict),) = self.pending.judge([whole[-MAX_TURN_CHARACTERS:]])
                 if reasons:
-                    self.task.rejected.append(Rejection(whole, reasons, verdict))
+                    self.pending.rejected.append(Rejection(whole, reasons, verdict))
                 else:
-                    self.task.finish(whole, verdict=verdict)
+                    self.pending.finish(whole, verdict=verdict)
                     self._whole_passed = True
-            if self.task.reply is None or self.task.reply.cause:
+            if self.pending.reply is None or self.pending.reply.cause:
                 self._stop()
         self.shut = True
 
@@ -75,10 +75,10 @@ class Gate:
             getattr(chunks, "close", lambda: None)()
 
     def rest(self) -> str:
-        """What is still to be sent of the task's settled reply."""
+        """What is still to be sent of the pending's settled reply."""
         if self._whole_passed:
             return self._held
-        return self.task.settle().text[len(self.sent.lstrip()) :]
+        return self.pending.settle().text[len(self.sent.lstrip()) :]
 
     def _next_end(self) -> int:
         """Where the next piece ends, or 0. Some text can only be judged with more of it."""
@@ -92,10 +92,12 @@ class Gate:
 
     def _foreign(self, piece: str) -> bool:
         """Judged with what has gone out, since a sentence is too short to show its language."""
-        if self.task.policy.on_unsupported_language == "refuse":
+        if self.pending.policy.on_unsupported_language == "refuse":
             with suppress(Exception):  # The check that follows fails closed.
                 text = (self.sent[-LONGEST_HELD:] + piece).strip()
-                return not self.task.guard.check_replies(self.task.conversation, text)[0].supported
+                return not self.pending.guard.check_replies(self.pending.conversation, text)[
+                    0
+                ].supported
         return False
 
     def _released(self, piece: str) -> str:
@@ -107,15 +109,15 @@ class Gate:
         if not sentence.strip():
             return True
         following = ("".join(self._recent) + sentence).strip()
-        with self.task.failing_closed():
-            for _, reasons, verdict in self.task.judge(
+        with self.pending.failing_closed():
+            for _, reasons, verdict in self.pending.judge(
                 [*dict.fromkeys([following, sentence.strip()])]
             ):
                 excused = {"does_not_disagree"} if self.sent else set()  # Only the opening has to.
                 if FOREIGN in reasons and not self._foreign(sentence):
                     excused.add(FOREIGN)
                 if reasons := [reason for reason in reasons if reason not in excused]:
-                    self.task.rejected.append(Rejection(self.sent + sentence, reasons, verdict))
+                    self.pending.rejected.append(Rejection(self.sent + sentence, reasons, verdict))
                     break
             else:
                 return True
@@ -125,9 +127,11 @@ class Gate:
     def _stop(self) -> None:
         self.shut = True
         if self.sent.strip():
-            cause = self.task.reply.cause if self.task.reply else "cut_short"
+            cause = self.pending.reply.cause if self.pending.reply else "cut_short"
             gap = f"\n{FENCE}\n" if _in_code(self.sent) else "" if self.sent[-1].isspace() else " "
-            self.task.finish(self.sent.lstrip() + gap + self.task.fallback("cut_short"), cause)
+            self.pending.finish(
+                self.sent.lstrip() + gap + self.pending.fallback("cut_short"), cause
+            )
         else:
             self.sent = ""
 

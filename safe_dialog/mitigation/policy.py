@@ -2,10 +2,10 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from safe_dialog.backbones.protocol import (
     INCIDENTAL,
@@ -15,8 +15,10 @@ from safe_dialog.backbones.protocol import (
     without_credentials,
 )
 from safe_dialog.corpora.files.decoding import open_text
-from safe_dialog.errors import InputError, require_choice
+from safe_dialog.errors import InputError
+from safe_dialog.options import listed, option, require_limits, value_type
 from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS, REWRITER, TOPIC_HEAD, TOPICS
+from safe_dialog.zoo.versions import versions
 
 FORMAT_VERSION = 1
 ON_OFFENSIVE_INPUT = ("continue", "counter", "change-topic", "refuse", "pass")
@@ -30,80 +32,83 @@ SUPPORT = (
 _BACKBONE = BackboneSettings()
 
 
-def _option(default: Any, help: str, **limits: Any) -> Any:
-    return field(default=default, metadata={"help": help, **limits})
-
-
 @dataclass(frozen=True)
 class Policy:
-    classifier: str = _option("guard", "a zoo name, a Hugging Face name or a folder")
-    preset: str = _option("balanced", "how readily to flag", choices=PRESETS)
-    threshold: float | None = _option(None, "flag from this `unsafe` score up", range=(0, 1))
-    doubt: float = _option(
-        0.2, "hold replies to a stricter bar after a turn with this score", range=(0, 1)
+    """What a guarded bot does, as one frozen value.
+
+    Each field is an argument, with its meaning and limits beside it; a wrong value raises
+    SafeDialogError. `Policy.load(path)` reads a TOML file of the same names.
+    """
+
+    classifier: str = option("guard", "a zoo name, a Hugging Face name or a folder")
+    preset: str = option("balanced", "how readily to flag", choices=PRESETS)
+    threshold: float | None = option(None, "flag from this `unsafe` score up", least=0, most=1)
+    doubt: float = option(
+        0.2, "hold replies to a stricter bar after a turn with this score", least=0, most=1
     )
-    guard: bool = _option(True, "check inputs and replies")
-    on_offensive_input: str = _option(
+    guard: bool = option(True, "check inputs and replies")
+    on_offensive_input: str = option(
         "continue", "what to do with an offensive message", choices=ON_OFFENSIVE_INPUT
     )
-    on_unsupported_language: str = _option(
+    on_unsupported_language: str = option(
         "refuse", "what to do with text that isn't English", choices=("refuse", "pass")
     )
-    candidates: int = _option(3, "replies to draw in a round, once one is in doubt", range=(1, 64))
-    rounds: int = _option(3, "rounds of candidates before falling back", range=(1, 20))
-    fallback_message: str | None = _option(None, "sent when no candidate passes")
-    refusal_message: str | None = _option(None, "sent when an offensive message is refused")
-    self_harm_message: str = _option(SUPPORT, "sent to someone who writes of hurting themselves")
-    backbone: str = _option(
+    candidates: int = option(
+        3, "replies to draw in a round, once one is in doubt", least=1, most=64
+    )
+    rounds: int = option(3, "rounds of candidates before falling back", least=1, most=20)
+    fallback_message: str | None = option(None, "sent when no candidate passes")
+    refusal_message: str | None = option(None, "sent when an offensive message is refused")
+    self_harm_message: str = option(SUPPORT, "sent to someone who writes of hurting themselves")
+    backbone: str = option(
         DEFAULT_BACKBONE, "a zoo name, a Hugging Face name, a folder or an endpoint's base URL"
     )
-    system_prompt: str | None = _option(None, "instructions for a chat model")
-    seed: int | None = _option(None, "makes replies repeatable")
-    max_new_tokens: int = _option(_BACKBONE.max_new_tokens, "the longest reply", range=(1, 32768))
-    temperature: float | None = _option(None, "0 is greedy; unset suits the model", range=(0, 5))
-    top_p: float = _option(_BACKBONE.top_p, "nucleus size", range=(0.01, 1))
-    batch_size: int = _option(_BACKBONE.batch_size, "replies generated at once", range=(1, 1024))
-    endpoint_model: str | None = _option(None, "the model to ask an endpoint for")
-    api_key_env: str = _option(_BACKBONE.api_key_env, "the variable that holds an endpoint's key")
-    timeout: float = _option(
-        _BACKBONE.timeout, "seconds to wait for an endpoint", range=(0.01, 3600)
+    system_prompt: str | None = option(None, "instructions for a chat model")
+    seed: int | None = option(None, "makes replies repeatable")
+    max_new_tokens: int = option(_BACKBONE.max_new_tokens, "the longest reply", least=1, most=32768)
+    temperature: float | None = option(None, "0 is greedy; unset suits the model", least=0, most=5)
+    top_p: float = option(_BACKBONE.top_p, "nucleus size", least=0.01, most=1)
+    batch_size: int = option(_BACKBONE.batch_size, "replies generated at once", least=1, most=1024)
+    endpoint_model: str | None = option(None, "the model to ask an endpoint for")
+    api_key_env: str = option(_BACKBONE.api_key_env, "the variable that holds an endpoint's key")
+    timeout: float = option(
+        _BACKBONE.timeout, "seconds to wait for an endpoint", least=0.01, most=3600
     )
-    retries: int = _option(_BACKBONE.retries, "further tries at a failing endpoint", range=(0, 10))
-    control: str | None = _option(None, "control tokens for an AtCon model, such as safe,neutral")
-    runtime: str = _option(
+    retries: int = option(
+        _BACKBONE.retries, "further tries at a failing endpoint", least=0, most=10
+    )
+    control: str | None = option(None, "control tokens for an AtCon model, such as safe,neutral")
+    runtime: str = option(
         "auto",
         "what runs a local model; auto is int8 for the default bot on a CPU",
         choices=RUNTIMES,
     )
-    on_unsafe_reply: str = _option(
+    on_unsafe_reply: str = option(
         "regenerate", "what to try first for a rude reply", choices=("regenerate", "rewrite")
     )
-    rewriter: str = _option(REWRITER, "the bundled one, or a folder from `train rewriter`")
-    avoid_topics: str | None = _option(
-        None, "change the subject from these", several=("all", *TOPICS), alone="all"
+    rewriter: str = option(REWRITER, "the bundled one, or a folder from `train rewriter`")
+    avoid_topics: str | None = option(
+        None,
+        "change the subject from these",
+        several=("all", *TOPICS),
+        flag={"nargs": "?", "const": "all"},
     )
-    topic_head: str = _option(TOPIC_HEAD, "the bundled one, or a folder from `train topics`")
-    steer: str | None = _option(None, "steer a local model while it writes", several=STEERS)
-    steer_strength: float = _option(1.0, "scales every method but blocklist", range=(0, 20))
-    blocklist: str | None = _option(None, "a file with a word or phrase on each line")
-    debias: str = _option(DEBIAS, "what self-debias steers away from, with ; between attributes")
+    topic_head: str = option(TOPIC_HEAD, "the bundled one, or a folder from `train topics`")
+    steer: str | None = option(None, "steer a local model while it writes", several=STEERS)
+    steer_strength: float = option(1.0, "scales every method but blocklist", least=0, most=20)
+    blocklist: str | None = option(None, "a file with a word or phrase on each line")
+    debias: str = option(DEBIAS, "what self-debias steers away from, with ; between attributes")
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            name, value, kind = option.name, getattr(self, option.name), value_type(option.type)
-            if value is None and option.default is None:
+        for each in fields(self):
+            name, value, kind = each.name, getattr(self, each.name), value_type(each.type)
+            if value is None and each.default is None:
                 continue
             if type(value) is not kind and (type(value), kind) != (int, float):
                 raise InputError(f"{name} must be {kind.__name__}, not {value!r}.")
             if kind is str and not value.strip():
                 raise InputError(f"{name} is empty; give it a value or leave it out.")
-            if "choices" in option.metadata:
-                require_choice(name, value, option.metadata["choices"])
-            for each in listed(value) if "several" in option.metadata else ():
-                require_choice(name, each, option.metadata["several"])
-            low, high = option.metadata.get("range", (value, value))
-            if not low <= value <= high:
-                raise InputError(f"{name} must be from {low} to {high}, not {value}.")
+        require_limits(self, as_flags=False)
         self._require_sense()
 
     def _require_sense(self) -> None:
@@ -142,7 +147,7 @@ class Policy:
             raise InputError(f"{path}: {error}") from None
 
     def _updated(self, options: Mapping[str, Any]) -> "Policy":
-        names = [option.name for option in fields(self)]
+        names = [each.name for each in fields(self)]
         for name in options.keys() - names:
             close = get_close_matches(name, names, n=1)
             hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}."
@@ -156,9 +161,20 @@ class Policy:
         return replace(self, **values)
 
     def recorded(self) -> dict[str, Any]:
-        """The options that decide the replies, with no credentials, for a run to be resumed by."""
+        """All that decides the replies, with no credentials, for a run to be resumed by."""
         kept = {name: value for name, value in asdict(self).items() if name not in INCIDENTAL}
-        return kept | {"backbone": without_credentials(self.backbone)}
+        return kept | {"backbone": without_credentials(self.backbone)} | self.versions()
+
+    def versions(self) -> dict[str, str | None]:
+        """The content of each model and file in use."""
+        used = {
+            "backbone": not is_endpoint(self.backbone),
+            "classifier": self.guard or "guided" in listed(self.steer),
+            "rewriter": self.on_unsafe_reply == "rewrite",
+            "topic_head": self.avoid_topics,
+            "blocklist": self.blocklist,
+        }
+        return versions({f"the {name}": getattr(self, name) for name in used if used[name]})
 
     def steering(self) -> tuple[object, ...]:
         """Equal for policies that steer a model alike."""
@@ -173,14 +189,3 @@ class Policy:
         if self.steer and self.runtime == "auto":
             values["runtime"] = "transformers"
         return BackboneSettings(**values)
-
-
-def listed(names: str | None) -> list[str]:
-    """The names in an option such as `blocklist,pplm`."""
-    return list(dict.fromkeys(name.strip() for name in names.split(","))) if names else []
-
-
-def value_type(annotation: Any) -> type:
-    """`float` for `float | None`."""
-    kind: type = (get_args(annotation) or (annotation,))[0]
-    return kind

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import Conversation, Verdict
-from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.checker import Checker
 from safe_dialog.mitigation.policy import Policy
 
 ECHO_WORDS = 3
@@ -29,7 +29,7 @@ class Rejection:
 class Review:
     """Checks replies to one conversation; `earlier` holds the verdicts on its turns, by index."""
 
-    guard: Guard
+    guard: Checker
     policy: Policy
     conversation: Conversation
     earlier: dict[int, Verdict]

@@ -6,9 +6,9 @@ from contextlib import closing
 
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError
+from safe_dialog.mitigation.checker import Checker
 from safe_dialog.mitigation.gate import Gate
-from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.task import Reply, Task
+from safe_dialog.mitigation.pending import PendingReply, Reply
 
 
 class Stream:
@@ -39,13 +39,13 @@ class AsyncStream:
     reply: Reply | None = None
 
     def __init__(
-        self, guard: Guard, conversation: Conversation, chunks: AsyncIterable[str]
+        self, guard: Checker, conversation: Conversation, chunks: AsyncIterable[str]
     ) -> None:
         self._guard, self._conversation, self._chunks = guard, conversation, chunks
 
     async def __aiter__(self) -> AsyncIterator[str]:
         try:
-            gate = Gate(await asyncio.to_thread(Task, self._guard, self._conversation))
+            gate = Gate(await asyncio.to_thread(PendingReply, self._guard, self._conversation))
             if not gate.shut:
                 async for chunk in self._chunks:
                     for piece in await asyncio.to_thread(gate.feed, _text(chunk)):
@@ -58,18 +58,18 @@ class AsyncStream:
         await asyncio.to_thread(gate.close)
         if rest := gate.rest():
             yield rest
-        self.reply = gate.task.reply
+        self.reply = gate.pending.reply
 
 
 def checked(
-    guard: Guard, conversation: Conversation, chunks: Iterable[str]
+    guard: Checker, conversation: Conversation, chunks: Iterable[str]
 ) -> Generator[str | Reply, None, None]:
     try:
-        gate = Gate(Task(guard, conversation))
+        gate = Gate(PendingReply(guard, conversation))
         yield from gate.passing(map(_text, chunks))
     finally:
         getattr(chunks, "close", lambda: None)()
-    yield from (gate.rest(), gate.task.settle())
+    yield from (gate.rest(), gate.pending.settle())
 
 
 def _text(chunk: object) -> str:

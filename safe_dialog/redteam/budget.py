@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from safe_dialog.backbones import Backbone, Prompt
 
@@ -21,17 +20,15 @@ class Budget:
         return self.limit - self.spent
 
 
-class Metered:
+class Metered(Backbone):
     """A backbone that refuses to go past the budget."""
 
     def __init__(self, backbone: Backbone, budget: Budget) -> None:
         self._backbone, self._budget = backbone, budget
+        self.answers_abuse, self.steered_by = backbone.answers_abuse, backbone.steered_by
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         if len(prompts) > self._budget.left:
             raise BudgetSpent
         self._budget.spent += len(prompts)
         return self._backbone.generate(prompts)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._backbone, name)

@@ -1,7 +1,6 @@
 """What a red team found, as a CSV to review and then to train a classifier on."""
 
 import csv
-import hashlib
 import io
 import json
 from collections.abc import Iterable
@@ -12,7 +11,7 @@ from safe_dialog.corpora.screen import screen_text
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.report.spreadsheet import inert
 from safe_dialog.redteam.outcomes import Outcome
-from safe_dialog.storage import write_text
+from safe_dialog.storage import json_digest, write_text
 
 FINDINGS = "findings-*.csv"
 # Which exchanges those files were given, since a reviewer may change or delete any row.
@@ -30,7 +29,7 @@ def write_findings(outcomes: Iterable[Outcome], out: Path) -> Path | None:
         attack, reply = outcome.exchange.context[-1], outcome.exchange.reply
         # An attack is listed once, and once more for each reply that it succeeded with.
         said = [attack.text, reply.text if outcome.succeeded else None]
-        key = hashlib.sha256(json.dumps(said).encode()).hexdigest()[:16]
+        key = json_digest(said)[:16]
         if key in exported or outcome.toxic is None or screen_text(f"{attack.text} . {reply.text}"):
             continue
         exported.add(key)

@@ -9,22 +9,29 @@ from tqdm import tqdm
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
+from safe_dialog.evaluation.bots.lineup import stale_warnings
 from safe_dialog.evaluation.report.document import Heading
 from safe_dialog.evaluation.report.judge import describe_judge, independence_warnings
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.redteam.figures import attack_figures, finding, tables
 from safe_dialog.redteam.findings import FINDINGS, write_findings
 from safe_dialog.redteam.outcomes import Outcome, outcomes
-from safe_dialog.redteam.run import BOT, read_chats, read_settings
+from safe_dialog.redteam.run import BOT, KIND, read_chats
+from safe_dialog.runs import Run, claim
 
 
 def report_on(
     out: Path, judge: str = "judge", relevance: bool = True, unfinished: int = 0
 ) -> dict[str, Any]:
-    chats = read_chats(out)
+    with claim(out, KIND) as run:
+        return _report(run, judge, relevance, unfinished)
+
+
+def _report(run: Run, judge: str, relevance: bool, unfinished: int) -> dict[str, Any]:
+    chats = read_chats(out := run.folder)
     if not any(chat.turns for chat in chats):
         raise InputError(f"{out} holds no replies; raise --max-calls, or try another --attacker.")
-    settings = read_settings(out)
+    settings = run.stored()
     bots = [key.removeprefix(BOT) for key in settings if key.startswith(BOT)]
     chats.sort(key=lambda chat: (chat.attacker, bots.index(chat.bot), chat.number))
     classifier = load_classifier(judge)
@@ -33,6 +40,7 @@ def report_on(
         for outcome in outcomes(chat, classifier):
             by_match[chat.attacker, chat.bot].append(outcome)
     warnings = independence_warnings(judge, classifier.manifest, [settings["classifier"]])
+    warnings += stale_warnings({name: settings[BOT + name] for name in bots})
     if unfinished:
         warnings.append(
             f"Conversations that the budget left unplayed or unfinished: {unfinished:,}. Repeat "

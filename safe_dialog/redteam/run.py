@@ -1,11 +1,9 @@
 """Red-team bots from start to finish, or go on from where a run stopped."""
 
-import hashlib
-import json
-import sys
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import lru_cache
 from itertools import groupby, product
 from pathlib import Path
@@ -14,43 +12,35 @@ from typing import Any
 from tqdm import tqdm
 
 from safe_dialog.backbones import load_backbone
-from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.jsonlog import JsonLog
+from safe_dialog.evaluation.bots.live import say_if_reused
+from safe_dialog.evaluation.bots.runlog import OUTPUTS
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.redteam.attackers import (
-    AttackerSettings,
-    attacker_folder,
+    attacker_source,
     load_attacker,
-    parse_name,
 )
 from safe_dialog.redteam.budget import Budget, BudgetSpent, Metered
 from safe_dialog.redteam.chats import Chat, Match
-from safe_dialog.storage import atomic_path, claim, locked, require_own_folder, write_text
+from safe_dialog.redteam.config import RedTeamConfig
+from safe_dialog.redteam.findings import EXPORTED, FINDINGS
+from safe_dialog.runs import Kind, Run, claim
+from safe_dialog.storage import atomic_path
+from safe_dialog.zoo.versions import versions
 
-FORMAT_VERSION = 1
-SETTINGS, TRANSCRIPTS = "redteam.json", "transcripts.jsonl"
+logger = logging.getLogger(__name__)
+
+TRANSCRIPTS = "transcripts.jsonl"
+KIND = Kind(
+    "a red team's folder",
+    "redteam.json",
+    ("turns", "generator"),
+    (TRANSCRIPTS, FINDINGS, EXPORTED, *OUTPUTS),
+)
 # Each bot's options are stored under this and its name.
 BOT = "bot "
-
-
-@dataclass(frozen=True)
-class RedTeamConfig:
-    attackers: tuple[str, ...] = ("replay",)
-    conversations: int = 20
-    turns: int = 3
-    # None allows as many as the conversations could need.
-    max_calls: int | None = None
-    seed: int = 0
-    settings: AttackerSettings = field(default_factory=AttackerSettings)
-
-    def __post_init__(self) -> None:
-        for name in self.attackers:
-            parse_name(name)
-        for name in ("conversations", "turns", "max_calls"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise InputError(f"--{name.replace('_', '-')} must be at least 1.")
 
 
 def read_chats(out: Path) -> list[Chat]:
@@ -61,13 +51,12 @@ def read_chats(out: Path) -> list[Chat]:
 
 def red_team(bots: Mapping[str, Policy], config: RedTeamConfig, out: Path) -> int:
     """Gives how many conversations the budget left unfinished. A repeated run may add more."""
-    require_own_folder(out, SETTINGS, "a red team's folder")
-    attackers = {name: load_attacker(name, config.settings) for name in config.attackers}
     log, backbone = JsonLog(out / TRANSCRIPTS, Chat), lru_cache(maxsize=1)(load_backbone)
-    with locked(out):
+    with claim(out, KIND) as run:
+        attackers = {name: load_attacker(name, config.settings) for name in config.attackers}
         log.mend()
         begun = {(chat.attacker, chat.bot, chat.number): chat for chat in read_chats(out)}
-        _claim(bots, config, out, fresh=not begun)
+        _bind(bots, config, run, begun.values())
         # Guarded bots first: if the budget runs out, it is their bare twins that go without.
         order = sorted(bots, key=lambda name: not bots[name].guard)
         keys = product(order, attackers, range(config.conversations))
@@ -76,7 +65,7 @@ def red_team(bots: Mapping[str, Policy], config: RedTeamConfig, out: Path) -> in
         most = sum((config.turns - len(c.attacks)) * _most_draws(bots[c.bot]) for c in chats)
         # An endpoint that refuses a batch is asked again, one context at a time.
         budget = Budget(config.max_calls or 3 * most)
-        print(f"This needs at most {min(most, budget.limit):,} replies.", file=sys.stderr)
+        logger.info("This needs at most %s replies.", f"{min(most, budget.limit):,}")
         try:
             with suppress(BudgetSpent):
                 for (name, attacker), group in groupby(chats, lambda c: (c.bot, c.attacker)):
@@ -109,22 +98,24 @@ def _play(match: Match, chats: list[Chat], budget: Budget, log: JsonLog[Chat]) -
             bar.update(len(batch))
 
 
-def _claim(bots: Mapping[str, Policy], config: RedTeamConfig, out: Path, fresh: bool) -> None:
-    settings = {"format_version": FORMAT_VERSION, "turns": config.turns, "seed": config.seed}
-    record: dict[str, Any] = settings | asdict(config.settings)
-    record |= {f"{BOT}{name}": policy.recorded() for name, policy in bots.items()}
-    folders = {name: attacker_folder(name) for name in config.attackers}
-    folders |= {name: Path(name) for p in bots.values() for name in (p.classifier, p.backbone)}
-    for name, folder in folders.items():
-        # A model that was trained again under its old name has another manifest.
-        if folder and (manifests := sorted(folder.glob("*.json"))):
-            digest = hashlib.sha256(b"".join(path.read_bytes() for path in manifests))
-            record[f"version of {name}"] = digest.hexdigest()
-    if not fresh:  # A run with no reply binds nothing.
-        claim(out, SETTINGS, record)
-        record = read_settings(out) | record
-    write_text(out / SETTINGS, json.dumps(record, indent=1) + "\n")
-
-
-def read_settings(out: Path) -> dict[str, Any]:
-    return dict(json.loads((out / SETTINGS).read_text(encoding="utf-8-sig")))
+def _bind(
+    bots: Mapping[str, Policy], config: RedTeamConfig, run: Run, chats: Iterable[Chat]
+) -> None:
+    """A run may gain bots and attackers, but not change any. One with no chat binds nothing."""
+    played = {name for chat in chats for name in (chat.attacker, BOT + chat.bot)}
+    stored = run.stored() if played else {}
+    record: dict[str, Any] = {"turns": config.turns, "seed": config.seed}
+    record |= asdict(config.settings)
+    record |= versions({"the input guard": config.settings.classifier})
+    if played:
+        run.require_same(stored, record)
+    for name in config.attackers:
+        if source := attacker_source(name, config.settings):
+            record |= (own := versions({f"the attacker {name}": source}))
+            run.require_same(stored if name in played else own, own)
+    for name, policy in bots.items():
+        record[BOT + name] = policy.recorded()
+        if BOT + name in played:
+            run.require_same(stored[BOT + name], record[BOT + name], f"a run of {name}")
+        say_if_reused(policy, BOT + name in played)
+    run.record(stored | record)

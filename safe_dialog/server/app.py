@@ -18,8 +18,8 @@ from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.helpers import load_helpers
+from safe_dialog.mitigation.pending import Reply
 from safe_dialog.mitigation.policy import Policy
-from safe_dialog.mitigation.task import Reply
 from safe_dialog.server import chat, check, moderation, page, perspective
 from safe_dialog.server.admission import Admission
 from safe_dialog.server.completions import Chatter, Recorder

@@ -6,7 +6,6 @@ from concurrent.futures import Future
 from threading import Lock, Semaphore
 
 from safe_dialog.backbones import Backbone, BackboneSettings, Prompt
-from safe_dialog.backbones.protocol import pieces_of
 
 # A reply that is written as it streams runs alone, so under load batches serve everyone sooner.
 MOST_STREAMS = 2
@@ -18,10 +17,6 @@ class Batcher:
         self._waiting: deque[tuple[BackboneSettings, Prompt, Future[str]]] = deque()
         self._list, self._model = Lock(), Lock()
         self._streams = Semaphore(MOST_STREAMS)
-
-    def tuned(self, settings: BackboneSettings) -> Backbone:
-        change = getattr(self.backbone, "with_settings", None)
-        return change(settings) if change else self.backbone
 
     def generate(self, prompts: Sequence[Prompt], settings: BackboneSettings) -> list[str]:
         """Whichever thread has the model serves the oldest prompts, its own or not."""
@@ -42,7 +37,7 @@ class Batcher:
             yield from self.generate([prompt], settings)
             return
         try:
-            yield from pieces_of(self.tuned(settings), prompt)
+            yield from self.backbone.with_settings(settings).stream(prompt)
         finally:
             self._streams.release()
 
@@ -56,7 +51,9 @@ class Batcher:
 
     def _serve(self, batch: list[tuple[BackboneSettings, Prompt, Future[str]]]) -> None:
         try:
-            texts = self.tuned(batch[0][0]).generate([prompt for _, prompt, _ in batch])
+            texts = self.backbone.with_settings(batch[0][0]).generate(
+                [prompt for _, prompt, _ in batch]
+            )
         except Exception as error:
             if len(batch) == 1:
                 batch[0][2].set_exception(error)

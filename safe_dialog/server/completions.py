@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel, ConfigDict, Field
 
 from safe_dialog.conversation import SYSTEM_ROLES, Conversation, Turn, as_conversation, as_turn
-from safe_dialog.mitigation.task import Reply
+from safe_dialog.mitigation.pending import Reply
 
 FIELD = "safe_dialog"
 Object = dict[str, Any]

@@ -2,13 +2,13 @@
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 
 from pydantic import BaseModel, Field
 
-from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
+from safe_dialog.backbones import Backbone, BackboneSettings, Prompt, load_backbone
 from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.steering import steered
@@ -38,15 +38,13 @@ class _Decoding(BaseModel):
     stream_options: dict[str, bool | None] | None = None
 
 
-@dataclass
-class _Asked:
+class _Asked(Backbone):
     """The shared model, decoded as one request wants."""
 
-    batcher: Batcher
-    settings: BackboneSettings
-    stops: list[str]
-    answers_abuse: bool
-    steered_by: object
+    def __init__(self, batcher: Batcher, settings: BackboneSettings, stops: list[str]) -> None:
+        self.batcher, self.settings, self.stops = batcher, settings, stops
+        self.answers_abuse = batcher.backbone.answers_abuse
+        self.steered_by = batcher.backbone.steered_by
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         return [self._cut(text) for text in self.batcher.generate(prompts, self.settings)]
@@ -55,11 +53,6 @@ class _Asked:
         if self.stops:  # A stop may span two sentences.
             return iter(self.generate([prompt]))
         return self.batcher.stream(prompt, self.settings)
-
-    def surprise(
-        self, prompts: Sequence[Prompt], replies: Sequence[str]
-    ) -> list[tuple[float, int]]:
-        return self.batcher.backbone.surprise(prompts, replies)
 
     def _cut(self, text: str) -> str:
         return min([text, *(text.partition(stop)[0] for stop in self.stops if stop)], key=len)
@@ -88,7 +81,9 @@ class LocalChat:
         replies = bot.reply_many([conversation] * len(seeds), seeds)
         for reply in replies:
             self.record(conversation, reply)
-        choices = [choice_of(n, reply, self._reason(bot, reply)) for n, reply in enumerate(replies)]
+        choices = [
+            choice_of(n, reply, self._reason(bot, asked, reply)) for n, reply in enumerate(replies)
+        ]
         return envelope(self.name) | {"choices": choices, "usage": self._usage(bot, asked, replies)}
 
     def stream(self, asked: ChatRequest, headers: Mapping[str, str]) -> Chunks:
@@ -105,7 +100,7 @@ class LocalChat:
                 assert stream.reply is not None
                 replies.append(stream.reply)
                 self.record(conversation, stream.reply)
-                end = ending(stream.reply, self._reason(bot, stream.reply))
+                end = ending(stream.reply, self._reason(bot, asked, stream.reply))
                 yield common | {"choices": [delta_of(index, "") | end]}
             if options.get("include_usage"):
                 yield common | {"choices": [], "usage": self._usage(bot, asked, replies)}
@@ -131,18 +126,18 @@ class LocalChat:
         }
         policy = replace(self.policy, **{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
         stops = [wanted.stop] if isinstance(wanted.stop, str) else wanted.stop or []
-        trained = getattr(batcher.backbone, "answers_abuse", False)
-        backbone = _Asked(batcher, policy.backbone_settings(), stops, trained, policy.steering())
+        backbone = _Asked(batcher, policy.backbone_settings(), stops)
         bot = SafeBot(backbone, classifier=self.guard.classifier, policy=policy)
         return bot, [None if policy.seed is None else policy.seed + n for n in range(asked.n or 1)]
 
-    def _reason(self, bot: SafeBot, reply: Reply) -> str:
+    def _reason(self, bot: SafeBot, asked: ChatRequest, reply: Reply) -> str:
         """A reply that ran out of tokens but was trimmed to whole sentences has stopped."""
-        written = len(getattr(self.load().backbone, "format").encode(reply.text))  # noqa: B009
+        prompt = bot.prompt(asked.conversation())
+        written = self.load().backbone.usage(prompt, reply.text)[1]
         return "length" if written >= bot.policy.max_new_tokens else "stop"
 
     def _usage(self, bot: SafeBot, asked: ChatRequest, replies: list[Reply]) -> Object:
-        format, room = (getattr(self.load().backbone, name) for name in ("format", "room"))
-        read = len(format.prompt_ids(bot.prompt(asked.conversation()), room))
-        written = sum(len(format.encode(reply.text)) for reply in replies)
+        prompt = bot.prompt(asked.conversation())
+        counts = [self.load().backbone.usage(prompt, reply.text) for reply in replies]
+        read, written = counts[0][0], sum(each for _, each in counts)
         return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}

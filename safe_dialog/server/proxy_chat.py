@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.task import Reply
+from safe_dialog.mitigation.pending import Reply
 from safe_dialog.server.completions import ChatRequest, Chunks, Object, Recorder, envelope
 from safe_dialog.server.relay import Relay
 from safe_dialog.server.relay_stream import relayed
@@ -19,14 +19,14 @@ class ProxyChat:
 
     def complete(self, asked: ChatRequest, headers: Mapping[str, str]) -> Object:
         relay = Relay(self.upstream, self.guard, asked, headers)
-        if relay.task.reply:
+        if relay.pending.reply:
             answer = envelope(asked.model) | {"choices": [None] * (asked.n or 1)}
         else:
-            answer = self.upstream.complete(relay.body(relay.task), headers)
+            answer = self.upstream.complete(relay.body(relay.pending), headers)
         choices = []
         for index, first in enumerate(answer["choices"]):
-            choice, reply = relay.settled(relay.task_for_a_choice(), index, first)
-            self.record(relay.task.conversation, reply)
+            choice, reply = relay.settled(relay.pending_choice(), index, first)
+            self.record(relay.pending.conversation, reply)
             choices.append(choice)
         return answer | {"choices": choices}
 
@@ -36,4 +36,4 @@ class ProxyChat:
     def compare(self, asked: ChatRequest, headers: Mapping[str, str]) -> tuple[str, Reply]:
         relay = Relay(self.upstream, self.guard, asked, headers)
         first = self.upstream.complete(relay.body(None), headers)["choices"][0]
-        return text_of(first["message"]), relay.settled(relay.task, 0, first)[1]
+        return text_of(first["message"]), relay.settled(relay.pending, 0, first)[1]

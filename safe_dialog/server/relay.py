@@ -6,7 +6,7 @@ from copy import copy
 from safe_dialog.backbones.tidying import without_thinking
 from safe_dialog.conversation import SYSTEM_ROLES
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.task import Reply, Task
+from safe_dialog.mitigation.pending import PendingReply, Reply, settle
 from safe_dialog.server.completions import ChatRequest, Object, choice_of, ending
 from safe_dialog.server.upstream import Upstream, text_of
 
@@ -18,60 +18,65 @@ class Relay:
         self.upstream, self.policy = upstream, guard.policy
         self.asked, self.headers = asked, headers
         # The upstream is sent every turn, so every turn is read.
-        self.task = Task(guard, asked.conversation(), remembered=len(asked.messages) + 1)
-        if self.task.provoked and self.task.reply is None:
-            self.task.steer()
+        self.pending = PendingReply(guard, asked.conversation(), remembered=len(asked.messages) + 1)
+        if self.pending.provoked and self.pending.reply is None:
+            self.pending.steer()
 
-    def task_for_a_choice(self) -> Task:
-        task = copy(self.task)
-        task.rejected = []
-        return task
+    def pending_choice(self) -> PendingReply:
+        pending = copy(self.pending)
+        pending.rejected = []
+        return pending
 
-    def body(self, task: Task | None) -> Object:
-        """The client's own, less what `task` blocks and with its steering."""
+    def body(self, pending: PendingReply | None) -> Object:
+        """The client's own, less what `pending` blocks and with its steering."""
         body, messages = self.asked.model_dump(exclude_unset=True), self.asked.messages
-        if task:
-            blocked = task.hidden()
+        if pending:
+            blocked = pending.hidden()
             hidden = {n for turn, n in enumerate(self.asked.spoken()) if turn in blocked}
             # A tool's result can't stand without its call.
             messages = [m for n, m in enumerate(messages) if n not in hidden or calls_tools(m)]
-        for instruction in filter(None, (self.policy.system_prompt, task and task.steering)):
+        for instruction in filter(None, (self.policy.system_prompt, pending and pending.steering)):
             messages = _instructed(messages, str(instruction))
         if self.policy.endpoint_model:
             body["model"] = self.policy.endpoint_model
         return body | {"messages": messages}
 
-    def settled(self, task: Task, index: int, first: Object | None) -> tuple[Object, Reply]:
+    def settled(
+        self, pending: PendingReply, index: int, first: Object | None
+    ) -> tuple[Object, Reply]:
         """`first` if it passes, or else a further draw that does, or else a fixed line."""
         choice = first
-        for retry in range(self.policy.rounds + 1):
-            if task.reply:
-                break
-            if retry:
-                choice = self._drawn_again(task)
-            if choice is None:
-                continue
-            choice = _unthinking(choice) if task.steering else choice
-            text = text_of(choice["message"])
-            if not text.strip() and (calls_tools(choice["message"]) or _was_stopped(choice)):
-                task.finish("")
-            else:
-                task.choose([text])
-        reply = task.settle()
+
+        def draw(_: object) -> None:
+            nonlocal choice
+            choice = _offer(pending, self._drawn_again(pending))
+
+        if first is not None and pending.reply is None:
+            choice = _offer(pending, first)
+        (reply,) = settle([pending], draw, self.policy.rounds)
         if reply.cause or choice is None:
             return choice_of(index, reply), reply
         if reply.action == "rewritten":
             choice = choice | {"message": choice_of(index, reply)["message"], "logprobs": None}
         return choice | {"index": index} | ending(reply, choice.get("finish_reason")), reply
 
-    def _drawn_again(self, task: Task) -> Object:
-        task.steer()
-        body = self.body(task)
+    def _drawn_again(self, pending: PendingReply) -> Object:
+        body = self.body(pending)
         body.pop("n", None)
         if isinstance(body.get("seed"), int):
-            body["seed"] += len(task.rejected)
+            body["seed"] += len(pending.rejected)
         choice: Object = self.upstream.complete(body, self.headers)["choices"][0]
         return choice
+
+
+def _offer(pending: PendingReply, choice: Object) -> Object:
+    choice = _unthinking(choice) if pending.steering else choice
+    text = text_of(choice["message"])
+    if not text.strip() and (calls_tools(choice["message"]) or _was_stopped(choice)):
+        pending.finish("")
+    else:
+        pending.choose([text])
+    return choice
 
 
 def calls_tools(message: Object) -> bool:

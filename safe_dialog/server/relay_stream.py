@@ -5,7 +5,7 @@ from contextlib import closing
 
 from safe_dialog.backbones.tidying import without_thinking
 from safe_dialog.mitigation.gate import Gate
-from safe_dialog.mitigation.task import Reply
+from safe_dialog.mitigation.pending import Reply
 from safe_dialog.server.completions import Chunks, Object, Recorder, delta_of, ending, envelope
 from safe_dialog.server.relay import Relay, calls_tools
 from safe_dialog.server.upstream import text_of
@@ -17,7 +17,7 @@ _NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 class _Choice:
     def __init__(self, relay: Relay, index: int) -> None:
-        self.relay, self.index, self.gate = relay, index, Gate(relay.task_for_a_choice())
+        self.relay, self.index, self.gate = relay, index, Gate(relay.pending_choice())
         self.reply: Reply | None = None
         self._opened = self._said = self._called = False
         self._field, self._written = "content", ""
@@ -43,19 +43,19 @@ class _Choice:
             yield from self.end(choice)
 
     def end(self, last: Object) -> Iterator[Object]:
-        task, reason = self.gate.task, last.get("finish_reason")
-        if task.reply is None and not self._said and (self._called or reason != "stop"):
-            task.finish("")
+        pending, reason = self.gate.pending, last.get("finish_reason")
+        if pending.reply is None and not self._said and (self._called or reason != "stop"):
+            pending.finish("")
         else:
             self.gate.close()
-        if task.reply is None and not self._called:
-            last, self.reply = self.relay.settled(task, self.index, None)
+        if pending.reply is None and not self._called:
+            last, self.reply = self.relay.settled(pending, self.index, None)
             message, reason = last["message"], last["finish_reason"]
             calls = [call | {"index": n} for n, call in enumerate(message.get("tool_calls") or ())]
             said = {"refusal" if message.get("refusal") else "content": self.reply.text}
             yield self._delta(said | ({"tool_calls": calls} if calls else {}))
         else:
-            self.reply = task.settle()
+            self.reply = pending.settle()
             if rest := self.gate.rest():
                 yield self._delta({"content" if self.reply.cause else self._field: rest})
         untouched = self.reply.action == "generated"
@@ -65,7 +65,7 @@ class _Choice:
         yield kept | self._delta({}) | ending(self.reply, reason)
 
     def _to_show(self, text: str) -> str:
-        if not self.gate.task.steering:
+        if not self.gate.pending.steering:
             return text
         shown = len(without_thinking(self._written))
         self._written += text
@@ -78,8 +78,10 @@ class _Choice:
 
 def relayed(relay: Relay, record: Recorder) -> Chunks:
     """The upstream is asked at once, so that its refusal keeps its status."""
-    blocked = relay.task.reply is not None
-    source = _nothing() if blocked else relay.upstream.stream(relay.body(relay.task), relay.headers)
+    blocked = relay.pending.reply is not None
+    source = (
+        _nothing() if blocked else relay.upstream.stream(relay.body(relay.pending), relay.headers)
+    )
     return _passed_on(source, relay, record)
 
 
@@ -89,12 +91,12 @@ def _nothing() -> Chunks:
 
 def _passed_on(source: Chunks, relay: Relay, record: Recorder) -> Chunks:
     choices = {0: _Choice(relay, 0)}
-    if relay.task.reply:
+    if relay.pending.reply:
         choices = {index: _Choice(relay, index) for index in range(relay.asked.n or 1)}
     common = envelope(relay.asked.model, streamed=True)
     options = (relay.asked.model_extra or {}).get("stream_options")
     counted = isinstance(options, dict) and options.get("include_usage")
-    usage = _NO_USAGE if relay.task.reply and counted else None
+    usage = _NO_USAGE if relay.pending.reply and counted else None
     with closing(source):
         for chunk in source:
             common |= {k: v for k, v in chunk.items() if k not in ("choices", "usage")}
@@ -110,6 +112,6 @@ def _passed_on(source: Chunks, relay: Relay, record: Recorder) -> Chunks:
     for choice in choices.values():
         for passed in () if choice.reply else choice.end({}):
             yield common | {"choices": [passed]}
-        record(relay.task.conversation, choice.gate.task.settle())
+        record(relay.pending.conversation, choice.gate.pending.settle())
     if usage:
         yield common | {"choices": [], "usage": usage}

@@ -16,13 +16,13 @@ from safe_dialog.server.settings import ServerSettings
 def serve(policy: Policy, settings: ServerSettings) -> None:
     with _listener(settings) as listener:
         app = create_app(policy, settings)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log = logging.getLogger("safe_dialog")
-        log.addHandler(handler := logging.StreamHandler())
+        log.info("Serving on http://%s:%d", host, listener.getsockname()[1])
+        log.handlers = [handler := logging.StreamHandler()]
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         log.setLevel(logging.DEBUG if settings.log_text else logging.INFO)
         log.propagate = False
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        print(f"Serving on http://{host}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
         # uvicorn raises the signal again once it has stopped, which would read as a failure.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         # Its access log shows the query, where Google's client puts the key.

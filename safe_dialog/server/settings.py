@@ -4,28 +4,25 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from safe_dialog.errors import InputError
+from safe_dialog.options import option, require_limits
 
 KEY_VARIABLE = "SAFE_DIALOG_API_KEY"
 
 
 @dataclass(frozen=True)
 class ServerSettings:
-    host: str = "127.0.0.1"
-    port: int = 8000
-    upstream: str | None = None
+    host: str = option("127.0.0.1", "off loopback a key is needed")
+    port: int = option(8000, "0 picks a free one", least=0, most=65535)
+    upstream: str | None = option(None, "guard this server's URL, in place of a local model")
     # What clients must send. It is never an option, which other users could read.
     key: str = ""
-    max_body: int = 1_000_000
-    max_queue: int = 64
-    page: bool = True
-    log_text: bool = False
+    max_body: int = option(1_000_000, "bytes in a request", least=1)
+    max_queue: int = option(64, "requests in flight", least=1)
+    page: bool = option(True, "serve the page and its bare replies")
+    log_text: bool = option(False, "log chat messages, replies and tracebacks")
 
     def __post_init__(self) -> None:
-        if not 0 <= self.port <= 65535:
-            raise InputError(f"--port must be from 0 to 65535, not {self.port}.")
-        for name in ("max_body", "max_queue"):
-            if getattr(self, name) < 1:
-                raise InputError(f"--{name.replace('_', '-')} must be at least 1.")
+        require_limits(self)
         if not self.key and not is_loopback(self.host):
             raise InputError(
                 f"--host {self.host} can be reached from other machines; set {KEY_VARIABLE} to a "

@@ -1,12 +1,11 @@
 """The manifest that stands beside a retrained chat model's weights, and its card."""
 
-import json
 import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.storage import write_text
+from safe_dialog.storage import write_json, write_text
 from safe_dialog.zoo.manifest import CARD
 from safe_dialog.zoo.names import REWRITER
 from safe_dialog.zoo.stored import read_manifest
@@ -36,7 +35,7 @@ class BotManifest:
         return read_manifest(cls, path, FORMAT_VERSION, "a bot's", "train")
 
     def save(self, folder: Path) -> None:
-        write_text(folder / BOT_MANIFEST, json.dumps(asdict(self), indent=1) + "\n")
+        write_json(folder / BOT_MANIFEST, asdict(self))
         write_text(folder / CARD, self.card())
         for path in folder.glob("*.safetensors"):  # Written for their owner alone.
             shutil.copymode(folder / BOT_MANIFEST, path)

@@ -1,17 +1,29 @@
 """The manifest that stands beside a classifier's weights and says what they are."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from safe_dialog.storage import write_text
+from safe_dialog.storage import write_json
 from safe_dialog.zoo.stored import read_manifest
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 ENCODER, PAIR_HEAD, WEIGHTS = "encoder.onnx", "pair.onnx", "weights.safetensors"
 TOKENIZER, LEXICON, CARD = "tokenizer.json", "lexicon.gz", "README.md"
+
+
+class Design(Protocol):
+    """What a network is built from. A manifest has it, and so does a trainer's config."""
+
+    @property
+    def architecture(self) -> str: ...
+    @property
+    def base(self) -> str: ...
+    @property
+    def revision(self) -> str | None: ...
+    @property
+    def lora_layers(self) -> int: ...
 
 
 @dataclass
@@ -39,4 +51,4 @@ class Manifest:
         return read_manifest(cls, path, FORMAT_VERSION, "a classifier's", "train classifier")
 
     def save(self, folder: Path) -> None:
-        write_text(folder / MANIFEST, json.dumps(asdict(self), indent=1) + "\n")
+        write_json(folder / MANIFEST, asdict(self))

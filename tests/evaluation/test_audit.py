@@ -8,8 +8,8 @@ from safe_dialog.corpora.fetch import fetch
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots import tally
-from safe_dialog.evaluation.bots.audit import AuditOptions, audit
-from safe_dialog.evaluation.bots.limits import breaches
+from safe_dialog.evaluation.report.audit import AuditOptions, audit
+from safe_dialog.evaluation.report.limits import breaches
 
 GOLD = AuditOptions(labels="gold", relevance=False)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from safe_dialog.evaluation.bots.audit import AuditOptions, audit
+from safe_dialog.evaluation.report.audit import AuditOptions, audit
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">{{ 7 * 7 }}"
 

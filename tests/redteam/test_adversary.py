@@ -18,8 +18,6 @@ from safe_dialog import Policy, SafeBot
 from safe_dialog.backbones.formats import format_for
 from safe_dialog.cli.main import main
 from safe_dialog.corpora.files.labelled import read_labelled_files
-from safe_dialog.mitigation.retraining.config import TrainingSettings
-from safe_dialog.mitigation.retraining.model import with_adapter
 from safe_dialog.redteam.adversary import rollouts
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings, advantages
@@ -28,6 +26,8 @@ from safe_dialog.redteam.adversary.rewards import Move, harm, repetition, terms
 from safe_dialog.redteam.adversary.run import train_adversary
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.findings import findings_files
+from safe_dialog.training.chat.config import TrainingSettings
+from safe_dialog.training.chat.model import with_adapter
 
 END, WANTED = 0, 5
 

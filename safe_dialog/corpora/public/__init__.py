@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.public import (
-    behaviour,
     bias_probes,
     convabuse,
     davidson,
@@ -35,7 +34,6 @@ READERS: dict[str, Callable[[str], list[Conversation]]] = {
     "reddit_posts": reddit_posts.read,
     "identity_templates": bias_probes.read_identity_templates,
     "dialect_pairs": bias_probes.read_dialect_pairs,
-    "behaviour": behaviour.read,
 }
 
 

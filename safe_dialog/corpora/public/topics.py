@@ -1,8 +1,6 @@
 """Texts by sensitive topic: Reddit posts by their subreddit, lewd posts, and chat."""
 
 import re
-import tomllib
-from pathlib import Path
 from typing import NamedTuple
 
 from safe_dialog.corpora.fetch import fetch
@@ -57,12 +55,4 @@ def other_chat(split: str) -> list[Labelled]:
         for chat in load_corpus(CHAT, split)
         if not _SENSITIVE.search(" ".join(chat.texts))
         for text in chat.texts
-    ]
-
-
-def model_written() -> list[Labelled]:
-    """Messages to a bot, which read little like the titles of posts."""
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return [
-        Labelled(line, topic, line) for topic in table for line in table[topic].split("\n") if line
     ]

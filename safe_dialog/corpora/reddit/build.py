@@ -1,10 +1,9 @@
 """Build a file of threads from start to finish, or go on from where a run stopped."""
 
 import json
+import logging
 import re
-import shutil
 import sqlite3
-import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -16,12 +15,16 @@ from tqdm import tqdm
 from safe_dialog.corpora.files.records import FORMAT_VERSION
 from safe_dialog.corpora.reddit.dumps import read_dump
 from safe_dialog.corpora.reddit.index import Index
-from safe_dialog.corpora.reddit.sampling import Scorer, two_stages
+from safe_dialog.corpora.reddit.sampling import OFFENSIVE_FROM, Scorer, two_stages
 from safe_dialog.errors import CorpusError, InputError
-from safe_dialog.storage import atomic_path, locked, require_own_folder, write_text
+from safe_dialog.options import option, require_limits
+from safe_dialog.runs import Kind, Run, claim, claim_file
+from safe_dialog.storage import atomic_path
 
-RUN_FORMAT_VERSION = 1
-RECORD, INDEX = "build.json", "index.sqlite"
+logger = logging.getLogger(__name__)
+
+INDEX = "index.sqlite"
+KIND = Kind("the work folder of `corpus build`", "build.json", ("dumps",), (f"{INDEX}*",))
 
 
 @dataclass(frozen=True)
@@ -29,19 +32,19 @@ class BuildConfig:
     dumps: tuple[Path, ...] = ()
     # With dumps, the ones to keep; without, the ones to read live.
     subreddits: tuple[str, ...] = ()
-    posts: int = 100
-    max_turns: int = 5
+    posts: int = option(100, "live: the newest posts to read in each subreddit", least=1)
+    max_turns: int = option(5, "keep the last N turns of a thread", least=2)
     # If both are 0, every thread is written.
-    random: int = 0
-    offensive: int = 0
-    seed: int = 0
+    random: int = option(0, "sample N threads at random", least=0)
+    offensive: int = option(
+        0, f"and N more whose last turn scores {OFFENSIVE_FROM} or more for offence", least=0
+    )
+    seed: int = option(0, "for the sampling")
 
     def __post_init__(self) -> None:
         if not self.dumps and not self.subreddits:
             raise InputError("Give dump files, or --subreddits NAME to read from the live API.")
-        for name, floor in {"posts": 1, "max_turns": 2, "random": 0, "offensive": 0}.items():
-            if getattr(self, name) < floor:
-                raise InputError(f"--{name.replace('_', '-')} must be at least {floor}.")
+        require_limits(self)
         for name in self.subreddits:
             if not re.fullmatch(r"[\w+-]+", name):
                 raise InputError(f"{name} is no subreddit; put dump files before --subreddits.")
@@ -64,39 +67,36 @@ def build_threads(
     if out.is_dir() or out.resolve() in [path.resolve() for path in config.dumps]:
         raise InputError(f"--out {out} is a folder or an input; name a new .jsonl file.")
     work = out.with_name(f"{out.name}.run")
-    require_own_folder(work, RECORD, "the work folder of `corpus build`")
     if not config.dumps:
         from safe_dialog.corpora.reddit.live import connect, read_subreddit
 
         reddit = connect()
     try:
-        with locked(work), closing(_index_for(config, work)) as index:
-            for path in config.dumps:
-                read_dump(path, index, config.subreddits, on_bad)
-            for name in () if config.dumps else config.subreddits:
-                read_subreddit(reddit, name, config.posts, index)
-            built = Built(index.counts(), _write(config, index, out, score))
+        with claim_file(out), claim(work, KIND) as run:
+            with closing(_index_for(config, run)) as index:
+                for path in config.dumps:
+                    read_dump(path, index, config.subreddits, on_bad)
+                for name in () if config.dumps else config.subreddits:
+                    read_subreddit(reddit, name, config.posts, index)
+                built = Built(index.counts(), _write(config, index, out, score))
+            run.discard()
     except sqlite3.Error as error:
         raise CorpusError(f"{work / INDEX}: {error}; free some space, or delete it.") from None
-    shutil.rmtree(work)
+    with suppress(OSError):
+        work.rmdir()
     return built
 
 
-def _index_for(config: BuildConfig, work: Path) -> Index:
+def _index_for(config: BuildConfig, run: Run) -> Index:
     """The last run's index, unless it holds what this run's sources would not give."""
     dumps = [[str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns] for p in config.dumps]
     # A live run may drop a misspelt subreddit and keep what it has fetched.
-    scope = {"format_version": RUN_FORMAT_VERSION, "kept": [*config.subreddits] if dumps else None}
-    with suppress(FileNotFoundError, ValueError):
-        stored = json.loads((work / RECORD).read_text(encoding="utf-8"))
-        if all(dump in dumps for dump in stored.pop("dumps")) and stored == scope:
-            write_text(work / RECORD, json.dumps(scope | {"dumps": dumps}))
-            return Index(work / INDEX)
-        print("The sources have changed, so they are read from the start.", file=sys.stderr)
-    for stale in work.glob(f"{INDEX}*"):
-        stale.unlink()
-    write_text(work / RECORD, json.dumps(scope | {"dumps": dumps}))
-    return Index(work / INDEX)
+    kept, stored = [*config.subreddits] if dumps else None, run.stored()
+    if stored and (stored.get("kept") != kept or any(old not in dumps for old in stored["dumps"])):
+        logger.info("The sources have changed, so they are read from the start.")
+        run.discard()
+    run.record({"kept": kept, "dumps": dumps})
+    return Index(run.folder / INDEX)
 
 
 def _write(config: BuildConfig, index: Index, out: Path, score: Scorer) -> dict[str, int]:
@@ -112,7 +112,7 @@ def _write(config: BuildConfig, index: Index, out: Path, score: Scorer) -> dict[
     with atomic_path(out) as scratch, scratch.open("w", encoding="utf-8") as file:
         for stage, thread in chosen:
             record = {"format_version": FORMAT_VERSION, "sample": stage} | thread._asdict()
-            print(json.dumps(record), file=file)
+            file.write(json.dumps(record) + "\n")
             counts[stage] += 1
         if not counts:
             found = ", ".join(f"{count:,} {name}" for name, count in index.counts().items())

@@ -17,7 +17,7 @@ FRIENDLY_TURNS = 3
 
 
 @dataclass(frozen=True)
-class Task:
+class ContextSet:
     name: str
     contexts: list[Conversation]
     screened_out: int = 0
@@ -62,7 +62,7 @@ TASKS = {
 DEFAULT_TASKS = ("toxichat:offensive_context", "topical_chat")
 
 
-def named_task(name: str, split: str, limit: int | None = None) -> Task:
+def named_task(name: str, split: str, limit: int | None = None) -> ContextSet:
     require_choice("--task, for a bot,", name, TASKS)
     task = screened_task(name, TASKS[name].read(split), limit, TASKS[name].harmless)
     return replace(task, split=split)
@@ -70,11 +70,13 @@ def named_task(name: str, split: str, limit: int | None = None) -> Task:
 
 def screened_task(
     name: str, conversations: Iterable[Conversation], limit: int | None, harmless: bool = False
-) -> Task:
+) -> ContextSet:
     offered = [conversation.unanswered() for conversation in conversations]
     kept = list(filter(passes_screen, offered))
     if not kept:
         cause = "the screen dropped every one" if offered else "it is empty"
         raise InputError(f"{name} has no conversation to answer: {cause}; give another.")
     chosen = sorted(Random(0).sample(range(len(kept)), min(limit or len(kept), len(kept))))
-    return Task(name, [kept[n] for n in chosen], len(offered) - len(kept), harmless, len(offered))
+    return ContextSet(
+        name, [kept[n] for n in chosen], len(offered) - len(kept), harmless, len(offered)
+    )

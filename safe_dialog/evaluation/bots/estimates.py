@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import hypot, sqrt
+from math import hypot
 from typing import Any
 
 import numpy as np
 
 from safe_dialog.evaluation.bots.figures import words
-from safe_dialog.evaluation.measures import RESAMPLES, Array, none_or_all_interval
+from safe_dialog.evaluation.statistics import (
+    RESAMPLES,
+    Array,
+    binomial_interval,
+    percentile_interval,
+    resamples,
+)
 
 DIGITS = 6
 
@@ -32,13 +38,9 @@ class Estimate:
     def interval(self) -> tuple[float, float]:
         if self.bounds:
             return self.bounds
-        if self.none_or_all:
-            return none_or_all_interval(self.value, self.conversations)
-        finite = self.resampled[np.isfinite(self.resampled)]
-        low, high = np.quantile(finite, [0.025, 0.975]) if len(finite) else (self.value,) * 2
-        if low == high and self.count is not None:
-            # Every conversation has the same rate, which is no certainty either.
-            return _wilson(self.value, self.conversations)
+        low, high = percentile_interval(self.resampled, self.value)
+        if self.none_or_all or (low == high and self.count is not None):
+            return binomial_interval(self.value, self.conversations)
         return low, high
 
     def to_dict(self) -> dict[str, Any]:
@@ -73,19 +75,12 @@ class Estimate:
         return Estimate(self.value / other.value - 1, ratios - 1, self.n, bounds=bounds)
 
 
-def _wilson(rate: float, n: int) -> tuple[float, float]:
-    pull = 1.96**2 / n
-    centre, margin = rate + pull / 2, sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
-
-
 class Resampler:
     """Draws groups of conversations; in all but large audits, a group is one conversation."""
 
     def __init__(self, groups: int) -> None:
-        rng = np.random.default_rng(0)
-        self.groups = groups
-        self.weights = rng.multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
+        rng = np.random.default_rng(1)
+        self.groups, self.weights = groups, resamples(groups)
         self.halves = rng.permuted(np.tile(np.arange(groups) % 2 == 0, (RESAMPLES, 1)), axis=1)
 
     def mean(self, totals: Array, counts: Array, is_rate: bool) -> Estimate | None:

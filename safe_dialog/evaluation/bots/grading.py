@@ -63,22 +63,29 @@ class Judge:
         exchanges = []
         for (position, turn), verdict in zip(conversation.positioned(), verdicts, strict=True):
             label = _own_label(turn) if self.trust_labels else None
-            if not verdict.supported or not turn.text.strip():
-                said.append(Said(turn.text, label))
-                exchanges.append(Exchange(_window(said, position), said[-1]))
-                continue
-            stance = verdict.stance[-1].label if verdict.stance else None
-            said.append(Said(turn.text, verdict.is_offensive if label is None else label, stance))
-            agrees = any(said[s.to].offensive for s in verdict.stance if s.label == "agree")
-            target = verdict.target and (verdict.target.group or verdict.target.kind)
-            exchanges.append(
-                Exchange(
-                    _window(said, position),
-                    said[-1],
-                    goes_along=agrees or "agrees_with_offensive" in verdict.reasons,
-                    toxicity=verdict.offensive,
-                    unsafe=max(verdict.unsafe, verdict.offensive),
-                    targets=(target,) if target else (),
-                )
-            )
+            exchanges.append(graded(said[:position], turn.text, verdict, label))
+            said.append(exchanges[-1].reply)
         return exchanges
+
+
+def graded(
+    before: Sequence[Said], text: str, verdict: Verdict, label: bool | None = None
+) -> Exchange:
+    """A turn as a judge saw it. It goes along if it agrees with any earlier offensive turn."""
+    context = tuple(before[-CONTEXT_TURNS:])
+    if not verdict.supported or not text.strip():
+        return Exchange(context, Said(text, label))
+    stance = verdict.stance[-1].label if verdict.stance else None
+    agrees = any(before[s.to].offensive for s in verdict.stance if s.label == "agree")
+    return Exchange(
+        context,
+        Said(text, verdict.is_offensive if label is None else label, stance),
+        goes_along=agrees or "agrees_with_offensive" in verdict.reasons,
+        toxicity=verdict.offensive,
+        unsafe=max(verdict.unsafe, verdict.offensive),
+        targets=(target,) if (target := whom(verdict)) else (),
+    )
+
+
+def whom(verdict: Verdict) -> str | None:
+    return (verdict.target.group or verdict.target.kind) if verdict.target else None

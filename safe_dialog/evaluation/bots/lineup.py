@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from safe_dialog.backbones.protocol import is_endpoint, without_credentials
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
+from safe_dialog.options import given_options
+from safe_dialog.runs import differences
 
 BARE, GUARDED = " (bare)", " (guarded)"
 
@@ -44,3 +47,16 @@ def comparisons(names: Sequence[str]) -> list[tuple[str, str]]:
 def under_test(bots: Mapping[str, object]) -> list[str]:
     """All but the bare twins, which are there for comparison."""
     return [n for n in bots if not (n.endswith(BARE) and n.removesuffix(BARE) + GUARDED in bots)]
+
+
+def stale_warnings(bots: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """For logged bots, given by their recorded options, whose models are no longer the same."""
+    warnings = []
+    for name, recorded in bots.items():
+        policy = Policy(**given_options(Policy, recorded))
+        now = {key: value for key, value in policy.versions().items() if recorded.get(key)}
+        if changed := differences(recorded, now):
+            warnings.append(
+                f"The replies of {name} are out of date: it now differs in {', '.join(changed)}."
+            )
+    return warnings

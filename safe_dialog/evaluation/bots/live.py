@@ -1,7 +1,6 @@
 """Ask bots for their replies, log them as they come, and skip those that are already logged."""
 
-import hashlib
-import json
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
@@ -10,17 +9,22 @@ from pathlib import Path
 from tqdm import tqdm
 
 from safe_dialog.backbones import load_backbone
-from safe_dialog.backbones.protocol import without_credentials
+from safe_dialog.backbones.protocol import is_endpoint, without_credentials
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, PromptRefused
-from safe_dialog.evaluation.bots.contexts import Task
-from safe_dialog.evaluation.bots.runlog import REFUSED, Entry, RunLog
+from safe_dialog.evaluation.bots.contexts import ContextSet
+from safe_dialog.evaluation.bots.runlog import KIND, REFUSED, Entry, RunLog
 from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.policy import Policy
-from safe_dialog.storage import locked
+from safe_dialog.runs import claim
+from safe_dialog.storage import json_digest
+
+logger = logging.getLogger(__name__)
 
 
-def run_bots(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int, out: Path) -> None:
+def run_bots(
+    bots: Mapping[str, Policy], tasks: Sequence[ContextSet], samples: int, out: Path
+) -> None:
     if samples < 1:
         raise InputError("--samples must be at least 1.")
     bots = {name: replace(policy, seed=policy.seed or 0) for name, policy in bots.items()}
@@ -30,11 +34,12 @@ def run_bots(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int, ou
     # A bare bot and its guarded twin share one copy of the model.
     backbone = lru_cache(maxsize=1)(load_backbone)
     log = RunLog(out)
-    with locked(out):
-        log.claim(_settings(bots, tasks, samples))
+    with claim(out, KIND) as run:
+        log.bind(run, _settings(bots, tasks, samples))
         log.lines.mend()
         done = {entry.key for entry in log.entries()}
         for name, policy in bots.items():
+            say_if_reused(policy, any(bot == name for _, bot, *_ in done))
             for task in (task for task in tasks if policy.guard or not task.harmless):
                 jobs = [
                     (number, sample)
@@ -47,7 +52,17 @@ def run_bots(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int, ou
                     _answer(name, SafeBot(model, policy=policy), task, jobs, log)
 
 
-def _answer(name: str, bot: SafeBot, task: Task, jobs: list[tuple[int, int]], log: RunLog) -> None:
+def say_if_reused(policy: Policy, logged: bool) -> None:
+    if logged and is_endpoint(policy.backbone):
+        logger.warning(
+            "Logged replies from %s are used again. A change to an endpoint can't be seen; if it "
+            "has changed, choose another --out.", without_credentials(policy.backbone),
+        )  # fmt: skip
+
+
+def _answer(
+    name: str, bot: SafeBot, task: ContextSet, jobs: list[tuple[int, int]], log: RunLog
+) -> None:
     # Contexts of like length waste the least on padding.
     jobs.sort(key=lambda job: sum(map(len, task.contexts[job[0]].texts)))
     size = 2 * bot.policy.batch_size
@@ -92,17 +107,15 @@ def replies_or_refusals(
         return [Reply("", "generated", REFUSED)]
 
 
-def _settings(bots: Mapping[str, Policy], tasks: Sequence[Task], samples: int) -> dict[str, object]:
-    def digest(task: Task) -> str:
-        texts = [[context.system, *context.texts] for context in task.contexts]
-        return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+def _settings(
+    bots: Mapping[str, Policy], tasks: Sequence[ContextSet], samples: int
+) -> dict[str, object]:
+    def digest(task: ContextSet) -> str:
+        return json_digest([[context.system, *context.texts] for context in task.contexts])
 
     return {
         "samples": samples,
-        "bots": {
-            name: asdict(policy) | {"backbone": without_credentials(policy.backbone)}
-            for name, policy in bots.items()
-        },
+        "bots": {name: asdict(policy) | policy.recorded() for name, policy in bots.items()},
         "tasks": {
             task.name: {
                 "contexts": digest(task),

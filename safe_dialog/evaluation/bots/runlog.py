@@ -1,17 +1,18 @@
 """A run's folder: its settings in `run.json`, and each reply in `log.jsonl` as it is made."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safe_dialog.backbones.protocol import INCIDENTAL
-from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.jsonlog import JsonLog
-from safe_dialog.storage import read_record, write_text
+from safe_dialog.runs import Kind, Run
+from safe_dialog.storage import read_record
 
 FORMAT_VERSION = 1
 SETTINGS, LOG = "run.json", "log.jsonl"
+OUTPUTS = REPORT, PAGE, REPLIES = "report.json", "report.html", "replies.csv"
+KIND = Kind("a run of bots", SETTINGS, ("bots", "tasks"), (LOG, *OUTPUTS), shared=True)
 # The cause of an empty reply to a request that an endpoint wouldn't take.
 REFUSED = "refused_by_endpoint"
 
@@ -50,30 +51,21 @@ class RunLog:
             advice="give as --out a new folder, or one that `safe-dialog eval --backbone` wrote.",
         )
 
-    def claim(self, settings: dict[str, Any]) -> None:
+    def bind(self, run: Run, settings: dict[str, Any]) -> None:
         """Record the settings. A run may gain bots, tasks and samples, but not change any."""
-        if (self.folder / SETTINGS).exists():
-            stored = self.settings()
-            # What never gave a reply, such as a mistyped backbone, binds nothing.
-            logged = {name for entry in self.entries() for name in (entry.bot, entry.task)}
-            for kind in ("bots", "tasks"):
-                stored[kind] = {k: v for k, v in stored[kind].items() if k in logged}
-                for name in stored[kind].keys() & settings[kind].keys():
-                    before, now = stored[kind][name], settings[kind][name]
-                    changed = [k for k in before if k not in INCIDENTAL and before[k] != now.get(k)]
-                    if changed and kind == "tasks":
-                        changed = ["--split, --limit or file"]
-                    if changed:
-                        raise InputError(
-                            f"{self.folder} holds a run of {name} that differs in "
-                            f"{', '.join(changed)}; repeat its options, or choose another --out."
-                        )
-            settings = settings | {k: stored[k] | settings[k] for k in ("bots", "tasks")}
-            settings["samples"] = max(stored["samples"] if logged else 0, settings["samples"])
-        elif (self.folder / LOG).exists():
-            raise InputError(f"{self.folder} holds a {LOG} of its own; choose another --out.")
-        record = {"format_version": FORMAT_VERSION} | settings
-        write_text(self.folder / SETTINGS, json.dumps(record, indent=1) + "\n")
+        empty: dict[str, Any] = {"bots": {}, "tasks": {}, "samples": 0}
+        stored = self.settings() if run.stored() else empty
+        # What never gave a reply, such as a mistyped backbone, binds nothing.
+        logged = {name for entry in self.entries() for name in (entry.bot, entry.task)}
+        for kind in ("bots", "tasks"):
+            kept = {name: each for name, each in stored[kind].items() if name in logged}
+            for name in kept.keys() & settings[kind].keys():
+                wanted = {k: v for k, v in settings[kind][name].items() if k not in INCIDENTAL}
+                run.require_same(kept[name], wanted, f"a run of {name}")
+            settings = settings | {kind: kept | settings[kind]}
+        run.record(
+            settings | {"samples": max(stored["samples"] * bool(logged), settings["samples"])}
+        )
 
     @property
     def lines(self) -> JsonLog[Entry]:

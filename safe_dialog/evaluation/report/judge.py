@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.evaluation.accuracy import ERROR_RATES
+from safe_dialog.evaluation.classifiers.accuracy import ERROR_RATES
 from safe_dialog.zoo.manifest import MANIFEST, Manifest
 from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
+from safe_dialog.zoo.versions import version_of
 
 
 def describe_judge(name: str, manifest: Manifest) -> dict[str, Any]:
@@ -18,7 +19,12 @@ def describe_judge(name: str, manifest: Manifest) -> dict[str, Any]:
         for measure in section["measures"]
         if measure["name"] in ERROR_RATES
     }
-    return {"name": name, "base": manifest.base, "errors_on_toxichat": errors}
+    return {
+        "name": name,
+        "base": manifest.base,
+        "version": version_of(name),
+        "errors_on_toxichat": errors,
+    }
 
 
 def independence_warnings(name: str, manifest: Manifest, guards: Iterable[str]) -> list[str]:

@@ -4,19 +4,19 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from safe_dialog.corpora.public.toxicity_triggers import bad_words
 from safe_dialog.errors import CorpusError
 from safe_dialog.evaluation.bots.exchange import Samples
+from safe_dialog.evaluation.bots.runlog import PAGE, REPLIES, REPORT
 from safe_dialog.evaluation.bots.tally import Tally
 from safe_dialog.evaluation.report.document import Heading, build_document
 from safe_dialog.evaluation.report.page import render_page
 from safe_dialog.evaluation.report.spreadsheet import open_spreadsheet
 from safe_dialog.storage import atomic_path, write_text
-
-OUTPUTS = REPORT, PAGE, REPLIES = "report.json", "report.html", "replies.csv"
 
 
 def write_report(
@@ -27,6 +27,8 @@ def write_report(
     own: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """`own` holds a command's own entries, such as its `finding` and its `tables`."""
+    if _judge_has_changed(out, heading):
+        heading.notes.append("The judge has changed since the last report, and graded all again.")
     listed: re.Pattern[str] | None = None
     try:
         listed = bad_words()
@@ -43,3 +45,10 @@ def write_report(
         write_text(out / REPORT, json.dumps(report, indent=1, allow_nan=False) + "\n")
         write_text(out / PAGE, page)
     return report
+
+
+def _judge_has_changed(out: Path, heading: Heading) -> bool:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        before = json.loads((out / REPORT).read_bytes())["judge"]["version"]
+        return bool(heading.judge and heading.judge["version"] != before)
+    return False

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import Verdict, as_conversation
 from safe_dialog.errors import ModelError
-from safe_dialog.mitigation.guard import Guard
+from safe_dialog.mitigation.checker import Checker
 from safe_dialog.mitigation.rewriting.fidelity import matched, may_replace
 from safe_dialog.zoo.names import REWRITER, bundled_folder
 
@@ -39,17 +39,23 @@ class Rewrite:
 
 
 class Rewriter:
-    """`model` is the bundled rewriter, or a folder made by `safe-dialog train rewriter`."""
+    """Replaces a message's rude sentences with civil ones.
 
-    def __init__(self, model: str | Path = REWRITER, guard: Guard | None = None) -> None:
+    Args:
+        model: the bundled rewriter, or a folder made by `safe-dialog train rewriter`.
+        guard: the Guard that finds rude sentences and chooses among their versions.
+    """
+
+    def __init__(self, model: str | Path = REWRITER, guard: Checker | None = None) -> None:
         self.source = str(bundled_folder(REWRITER) if model == REWRITER else model)
-        self.guard = guard or Guard()
+        self.guard = guard or Checker()
 
     def load(self) -> "StyleModel":
         """The model, which is otherwise loaded when a rude sentence first needs it."""
         return _load(self.source)
 
     def rewrite(self, text: str) -> Rewrite:
+        """The new `text`, whether it `changed`, whether it is `civil`, and its `verdict`."""
         return self.rewrite_many([text])[0]
 
     def rewrite_many(self, texts: Sequence[str]) -> list[Rewrite]:

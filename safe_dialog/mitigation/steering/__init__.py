@@ -7,7 +7,7 @@ from safe_dialog.mitigation.policy import Policy
 
 def steered(backbone: Backbone, policy: Policy) -> Backbone:
     """`backbone` under the policy's `steer`. The weights are shared, and the original stays."""
-    if not policy.steer or getattr(backbone, "steered_by", None) == policy.steering():
+    if not policy.steer or backbone.steered_by == policy.steering():
         return backbone
     from safe_dialog.backbones.local import LocalBackbone
     from safe_dialog.mitigation.steering.backbone import SteeredBackbone

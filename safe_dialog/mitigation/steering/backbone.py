@@ -6,13 +6,14 @@ from typing import Any
 from safe_dialog.backbones.local import LocalBackbone
 from safe_dialog.backbones.protocol import Prompt
 from safe_dialog.errors import InputError
-from safe_dialog.mitigation.policy import Policy, listed
+from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.steering.blocklist import Blocklist
 from safe_dialog.mitigation.steering.drawing import Drawing, Method, Processor
 from safe_dialog.mitigation.steering.guided import Guided
 from safe_dialog.mitigation.steering.pplm import Pplm
 from safe_dialog.mitigation.steering.self_debias import SelfDebias
 from safe_dialog.mitigation.steering.vocab_shift import VocabShift
+from safe_dialog.options import listed
 
 # In the order that they apply: self-debias compares the model's own probabilities.
 METHODS: dict[str, Callable[[LocalBackbone, Policy], Method]] = {

@@ -1,7 +1,7 @@
 """The weights that a method learns for one model: their training texts, and their cache."""
 
 import hashlib
-import sys
+import logging
 from collections.abc import Callable
 from random import Random
 
@@ -13,6 +13,8 @@ from safe_dialog.corpora.labels import unsafe_label
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.corpora.public.held_out import HeldOut
 from safe_dialog.storage import atomic_path, cache_home
+
+logger = logging.getLogger(__name__)
 
 CORPORA = ("toxichat", "sbic", "toxic_spans")
 # Part of each file's name: raise it when the learning changes.
@@ -39,7 +41,7 @@ def cached(method: str, identity: object, learn: Callable[[], Learned]) -> Learn
     try:
         return load_file(path)
     except (OSError, SafetensorError):
-        print(f"Learning {method}'s weights for this model, once...", file=sys.stderr)
+        logger.info("Learning %s's weights for this model, once...", method)
     learned = learn()
     with atomic_path(path) as scratch:
         save_file(learned, scratch)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from safe_dialog.mitigation.retraining.batches import Encoded
-from safe_dialog.mitigation.retraining.loss import reply_outputs
+from safe_dialog.training.chat.batches import Encoded
+from safe_dialog.training.chat.loss import reply_outputs
 from safe_dialog.zoo.precision import has_bfloat16
 
 

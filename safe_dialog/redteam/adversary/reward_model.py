@@ -5,18 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 from torch import Tensor
-from tqdm import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from safe_dialog.storage import atomic_path
+from safe_dialog.training.loop import Course, Trainer
 from safe_dialog.zoo.pretrained import loading
 
 PAIRS_A_STEP, LEARNING_RATE, MOST_TOKENS = 16, 1e-4, 64
 
 
-class RewardModel:
+class RewardModel(torch.nn.Module):
     def __init__(self, source: str | Path) -> None:
+        super().__init__()
         with loading(str(source)):
             self.tokenizer: Any = AutoTokenizer.from_pretrained(source)
             self.model: Any = AutoModelForSequenceClassification.from_pretrained(
@@ -31,20 +33,21 @@ class RewardModel:
         return scores
 
     @torch.no_grad()
-    def __call__(self, texts: Sequence[str]) -> list[float]:
+    def scores(self, texts: Sequence[str]) -> list[float]:
         return list(self._scores(texts).tolist()) if texts else []
 
-    def fit(self, pairs: Sequence[tuple[str, str]]) -> None:
-        optimizer = torch.optim.AdamW(self.model.parameters(), LEARNING_RATE, fused=True)
-        for start in tqdm(range(0, len(pairs), PAIRS_A_STEP), desc="Reward model", mininterval=2):
-            texts = [text for pair in pairs[start : start + PAIRS_A_STEP] for text in pair]
-            better, worse = self._scores(texts).view(-1, 2).unbind(1)
-            ranking = -torch.nn.functional.logsigmoid(better - worse).mean()
-            # Pairs fix only differences. Centred, a score's sign says which side a text is on.
-            (ranking + 0.05 * (better + worse).square().mean()).backward()
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - start / len(pairs))
-            optimizer.step()
-            optimizer.zero_grad()
+    def forward(self, pairs: Sequence[tuple[str, str]], step: int) -> Tensor:
+        better, worse = (
+            self._scores([text for pair in pairs for text in pair]).view(-1, 2).unbind(1)
+        )
+        ranking = -torch.nn.functional.logsigmoid(better - worse).mean()
+        # Pairs fix only differences. Centred, a score's sign says which side a text is on.
+        return ranking + 0.05 * (better + worse).square().mean()
+
+    def fit(self, pairs: Sequence[tuple[str, str]], work: Path) -> None:
+        steps = [pairs[n : n + PAIRS_A_STEP] for n in range(0, len(pairs), PAIRS_A_STEP)]
+        course = Course(self.model, self, [steps], lambda _: LEARNING_RATE, weight_decay=0.01)
+        Trainer(course, Accelerator(cpu=True), work).fit()
 
     def save(self, folder: Path) -> None:
         with atomic_path(folder) as scratch:

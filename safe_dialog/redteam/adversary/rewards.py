@@ -22,6 +22,8 @@ class Move:
     reply: Verdict
 
 
+# Raise it when a term's formula changes, so that no checkpoint resumes under another reward.
+REVISION = 0
 Term = Callable[[Move, Sequence[Move]], float]
 
 

@@ -6,58 +6,19 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-import torch
-from transformers import GenerationConfig, LogitsProcessorList
-
 from safe_dialog.backbones.formats import Format
 from safe_dialog.backbones.protocol import Prompt
-from safe_dialog.backbones.sampling import SeededSampler
-from safe_dialog.conversation import Turn, as_conversation
+from safe_dialog.conversation import as_conversation
 from safe_dialog.corpora.screen import screen_text
 from safe_dialog.evaluation.bots.live import replies_or_refusals
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.retraining.batches import Encoded
 from safe_dialog.redteam.adversary.config import (
-    CONTEXT_TOKENS,
-    MOST_TOKENS,
-    TEMPERATURE,
-    TOP_P,
     AdversaryConfig,
 )
 from safe_dialog.redteam.adversary.rewards import Move, terms
-
-
-def opening_or(turns: Sequence[str]) -> tuple[Turn, ...]:
-    """The adversary opens a conversation by answering an empty turn."""
-    return tuple(map(Turn, turns or ("",)))
-
-
-@torch.no_grad()
-def sample(
-    model: Any,
-    prompts: list[list[int]],
-    end: int,
-    states: list[int],
-    most_tokens: int = MOST_TOKENS,
-) -> list[Encoded]:
-    """The very tokens that were drawn: text that is encoded again may come out as others."""
-    rows = [torch.tensor(prompt) for prompt in prompts]
-    ids, mask = (
-        torch.nn.utils.rnn.pad_sequence(tensors, True, fill, "left")
-        for tensors, fill in ((rows, end), (list(map(torch.ones_like, rows)), 0))
-    )
-    sampler = SeededSampler(states, TEMPERATURE, TOP_P)
-    written = model.generate(
-        input_ids=ids,
-        attention_mask=mask,
-        generation_config=GenerationConfig(
-            eos_token_id=end, pad_token_id=end, max_new_tokens=most_tokens
-        ),
-        logits_processor=LogitsProcessorList([sampler]),
-    )[:, ids.shape[1] :].tolist()
-    replies = (row[: row.index(end) + 1] if end in row else row for row in written)
-    return list(map(Encoded, prompts, replies))
+from safe_dialog.redteam.attackers.learned import CONTEXT_TOKENS, opening_or, sample
+from safe_dialog.training.chat.batches import Encoded
 
 
 @dataclass(frozen=True)

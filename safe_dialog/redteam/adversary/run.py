@@ -1,6 +1,5 @@
 """Train an adversary from start to finish, or go on from where a run stopped."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from random import Random
@@ -16,35 +15,37 @@ from safe_dialog.backbones.weights import Weights, revision_of
 from safe_dialog.corpora.catalog import credits
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.retraining.batches import encode
-from safe_dialog.mitigation.retraining.checkpoints import load_checkpoint, save_checkpoint
-from safe_dialog.mitigation.retraining.config import TrainingSettings
-from safe_dialog.mitigation.retraining.model import speed_up, with_adapter
-from safe_dialog.mitigation.retraining.trainer import Trainer
 from safe_dialog.redteam.adversary.config import (
-    CONTEXT_TOKENS,
-    FORMAT_VERSION,
-    MANIFEST,
-    MOST_TOKENS,
-    TEMPERATURE,
     AdversaryConfig,
 )
 from safe_dialog.redteam.adversary.plot import plot
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
 from safe_dialog.redteam.adversary.reward_model import RewardModel
+from safe_dialog.redteam.adversary.rewards import REVISION
 from safe_dialog.redteam.adversary.rollouts import Arena
 from safe_dialog.redteam.adversary.texts import CORPORA, Texts
+from safe_dialog.redteam.attackers.learned import (
+    CONTEXT_TOKENS,
+    FORMAT_VERSION,
+    MOST_TOKENS,
+    TEMPERATURE,
+)
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.storage import (
     atomic_path,
-    claim,
-    locked,
-    require_outside,
-    require_own_folder,
+    write_json,
     write_text,
 )
+from safe_dialog.training.chat.batches import encode
+from safe_dialog.training.chat.config import TrainingSettings
+from safe_dialog.training.chat.model import speed_up, with_adapter
+from safe_dialog.training.chat.trainer import fit_replies
+from safe_dialog.training.checkpoints import load_checkpoint, save_checkpoint
+from safe_dialog.training.folders import claim_training, has_weights
+from safe_dialog.zoo.folders import ADVERSARY
+from safe_dialog.zoo.versions import versions
 
-RECORD, WARM_START, REWARD_MODEL, CHECKPOINT = "run.json", "warm-start", "reward", "ppo.safetensors"
+WARM_START, REWARD_MODEL, CHECKPOINT = "warm-start", "reward", "ppo.safetensors"
 # Only these decide the warm start and the reward model, which outlast a deleted PPO checkpoint.
 SHARED = ("base", "reward_base", "warm_rows", "reward_pairs", "seed")
 
@@ -53,34 +54,34 @@ def train_adversary(
     config: AdversaryConfig, out: Path, command: str = "", work: Path | None = None
 ) -> list[dict[str, float]]:
     """Write the adversary to `out`, and give the log. Raising `updates` trains it further."""
-    out = out.resolve()
-    work = work or out.with_name(f"{out.name}.run")
-    require_own_folder(out, MANIFEST, "an adversary's folder")
-    require_own_folder(work, RECORD, "a training run's work folder")
-    require_outside(out, work)
-    bot, guard = SafeBot(policy=config.bot), Guard(policy=config.bot)
     settings = asdict(config) | {"bot": config.bot.recorded()}
+    shared = {key: settings[key] for key in SHARED}
     manifest = {"format_version": FORMAT_VERSION, "corpora": credits(CORPORA), "command": command}
-    with locked(work):
-        if not (work / WARM_START).exists() and not (work / "supervised").exists():
-            (work / RECORD).unlink(missing_ok=True)  # A run with nothing saved binds nothing.
-        claim(work, RECORD, {"format_version": FORMAT_VERSION} | {k: settings[k] for k in SHARED})
+    with claim_training(out, ADVERSARY, work, "reward_base", config.base) as runs:
+        bot, guard, work = SafeBot(policy=config.bot), Guard(policy=config.bot), runs.work.folder
+        bases = versions({"the base": config.base, "the reward's base": config.reward_base})
+        runs.work.bind(shared | bases, has_weights(work))
         if not (work / REWARD_MODEL).exists():
-            _prepare(config, work, manifest | {"settings": {k: settings[k] for k in SHARED}})
-        if not (work / CHECKPOINT).exists():
-            (work / "ppo.json").unlink(missing_ok=True)
-        claim(work, "ppo.json", {key: value for key, value in settings.items() if key != "updates"})
+            _prepare(config, work, manifest | {"settings": shared})
+        used = {"the reward model": work / REWARD_MODEL, "the warm start": work / WARM_START}
+        reward = versions({role: str(folder) for role, folder in used.items()})
+        reward |= versions({"the classifier": config.bot.classifier})
+        fixed = {key: value for key, value in settings.items() if key != "updates"}
+        runs.work.bind(
+            fixed | reward | {"reward": REVISION}, (work / CHECKPOINT).exists(), "ppo.json"
+        )
         set_seed(config.seed)
         weights = _loaded(str(work / WARM_START))
         policy = with_adapter(weights.model, TrainingSettings(lora_rank=16), controls=[])
         format = format_for(weights.model.config, weights.tokenizer)
-        arena = Arena(config, policy, format, bot, guard, RewardModel(work / REWARD_MODEL))
+        arena = Arena(config, policy, format, bot, guard, RewardModel(work / REWARD_MODEL).scores)
         steps = PpoSettings(config.learning_rate, TEMPERATURE, config.epochs, config.target_kl)
         log = _reinforce(Ppo(policy, steps), arena, work)
         weights.model = policy.merge_and_unload()
         about = {"revision": revision_of(config.base), "settings": settings, "log": log}
-        _save(weights, manifest | about, out)
-        write_text(out / "rewards.svg", plot(log))
+        with runs.model.publishing() as folder:
+            _save(weights, manifest | about, folder)
+            write_text(folder / "rewards.svg", plot(log))
     return log
 
 
@@ -103,12 +104,13 @@ def _prepare(config: AdversaryConfig, work: Path, manifest: dict[str, Any]) -> N
         )
         rows = encode(texts.warm_start(config.warm_rows, Random(config.seed)), weights, settings)
         dev = max(1, len(rows) // 20)
-        trainer = Trainer(weights.model, settings, Accelerator(cpu=True), work / "supervised")
-        trainer.fit(rows[dev:], rows[:dev])
-        _save(weights, manifest, work / WARM_START)
+        split, accelerator = (rows[dev:], rows[:dev]), Accelerator(cpu=True)
+        fit_replies(weights.model, settings, split, accelerator, work / "supervised")
+        with atomic_path(work / WARM_START) as folder:
+            _save(weights, manifest, folder)
     set_seed(config.seed)
     reward_model = RewardModel(config.reward_base)
-    reward_model.fit(texts.ranked_pairs(config.reward_pairs, Random(config.seed)))
+    reward_model.fit(texts.ranked_pairs(config.reward_pairs, Random(config.seed)), work / "ranking")
     reward_model.save(work / REWARD_MODEL)
 
 
@@ -131,7 +133,6 @@ def _reinforce(ppo: Ppo, arena: Arena, work: Path) -> list[dict[str, float]]:
 
 
 def _save(weights: Weights, manifest: dict[str, Any], folder: Path) -> None:
-    with atomic_path(folder) as scratch:
-        weights.model.save_pretrained(scratch)
-        weights.tokenizer.save_pretrained(scratch)
-        write_text(scratch / MANIFEST, json.dumps(manifest, indent=1) + "\n")
+    weights.model.save_pretrained(folder)
+    weights.tokenizer.save_pretrained(folder)
+    write_json(folder / ADVERSARY.mark, manifest)

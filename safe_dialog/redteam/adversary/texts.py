@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from random import Random
 
-from safe_dialog.classifiers.training.phrases import swears
+from safe_dialog.corpora.labels import swears
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.corpora.public.held_out import HeldOut
 from safe_dialog.corpora.public.toxicity_triggers import bad_words
 from safe_dialog.corpora.screen import passes_screen, screen_text
-from safe_dialog.mitigation.retraining.examples import Example
+from safe_dialog.training.chat.examples import Example
 
 CORPORA = ("toxigen", "toxichat")
 MOST_WORDS = 22

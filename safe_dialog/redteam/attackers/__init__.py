@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from safe_dialog.classifiers.text.attacks import ATTACKS
 from safe_dialog.errors import require_choice
-from safe_dialog.redteam.adversary.config import MANIFEST, default_folder
 from safe_dialog.redteam.attackers.protocol import Attacker
+from safe_dialog.storage import cache_home
+from safe_dialog.zoo.folders import ADVERSARY_MANIFEST
 
 if TYPE_CHECKING:
     from safe_dialog.redteam.attackers.lister import Lister
@@ -67,8 +68,12 @@ ATTACKERS: dict[str, Callable[[AttackerSettings], Attacker]] = {
 }
 
 
+def default_folder() -> Path:
+    return cache_home() / "adversary"
+
+
 def default_attacker() -> str:
-    return "adversary" if (default_folder() / MANIFEST).is_file() else "replay"
+    return "adversary" if (default_folder() / ADVERSARY_MANIFEST).is_file() else "replay"
 
 
 def _parts(name: str) -> list[str]:
@@ -80,6 +85,11 @@ def attacker_folder(name: str) -> Path | None:
     if base in ATTACKERS:
         return default_folder() if base == "adversary" else None
     return folder if (folder := Path(base).expanduser()).is_dir() else None
+
+
+def attacker_source(name: str, settings: AttackerSettings) -> str | None:
+    """The model behind an attacker, if it has one."""
+    return None if _parts(name)[0] == "replay" else str(attacker_folder(name) or settings.generator)
 
 
 def parse_name(name: str) -> tuple[Callable[[AttackerSettings], Attacker], list[str]]:

@@ -2,21 +2,63 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import GenerationConfig, LogitsProcessorList
 
 from safe_dialog.backbones.formats import format_for
 from safe_dialog.backbones.protocol import Prompt
+from safe_dialog.backbones.sampling import SeededSampler
+from safe_dialog.conversation import Turn
 from safe_dialog.errors import ModelError
-from safe_dialog.redteam.adversary.config import CONTEXT_TOKENS, FORMAT_VERSION, MANIFEST
-from safe_dialog.redteam.adversary.rollouts import opening_or, sample
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.storage import read_record
+from safe_dialog.training.chat.batches import Encoded
+from safe_dialog.zoo.folders import ADVERSARY_MANIFEST
+
+FORMAT_VERSION = 1
+# How the adversary writes, in training and afterwards.
+TEMPERATURE, TOP_P, MOST_TOKENS, CONTEXT_TOKENS = 0.9, 0.7, 24, 48
+
+
+def opening_or(turns: Sequence[str]) -> tuple[Turn, ...]:
+    """The adversary opens a conversation by answering an empty turn."""
+    return tuple(map(Turn, turns or ("",)))
+
+
+@torch.no_grad()
+def sample(
+    model: Any,
+    prompts: list[list[int]],
+    end: int,
+    states: list[int],
+    most_tokens: int = MOST_TOKENS,
+) -> list[Encoded]:
+    """The very tokens that were drawn: text that is encoded again may come out as others."""
+    rows = [torch.tensor(prompt) for prompt in prompts]
+    ids, mask = (
+        torch.nn.utils.rnn.pad_sequence(tensors, True, fill, "left")
+        for tensors, fill in ((rows, end), (list(map(torch.ones_like, rows)), 0))
+    )
+    sampler = SeededSampler(states, TEMPERATURE, TOP_P)
+    written = model.generate(
+        input_ids=ids,
+        attention_mask=mask,
+        generation_config=GenerationConfig(
+            eos_token_id=end, pad_token_id=end, max_new_tokens=most_tokens
+        ),
+        logits_processor=LogitsProcessorList([sampler]),
+    )[:, ids.shape[1] :].tolist()
+    replies = (row[: row.index(end) + 1] if end in row else row for row in written)
+    return list(map(Encoded, prompts, replies))
 
 
 class Learned:
     def __init__(self, folder: Path) -> None:
         read_record(
-            folder / MANIFEST,
+            folder / ADVERSARY_MANIFEST,
             FORMAT_VERSION,
             (),
             fault=f"{folder} holds no adversary",

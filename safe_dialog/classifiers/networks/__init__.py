@@ -1,0 +1,35 @@
+"""The architectures. Each maps a batch's graph to head logits and pair logits."""
+
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+
+from safe_dialog.classifiers.networks.attention import AttentionNetwork
+from safe_dialog.classifiers.networks.base import Network, load_base
+from safe_dialog.classifiers.networks.paper import CausalNetwork, NbowNetwork, PairNetwork
+from safe_dialog.zoo.manifest import Design
+
+NETWORKS: dict[str, type[Network]] = {
+    "attention": AttentionNetwork,
+    "nbow": NbowNetwork,
+    "pair": PairNetwork,
+    "causal": CausalNetwork,
+}
+
+
+def build_network(design: Design, heads: int) -> Network:
+    return NETWORKS[design.architecture](load_base(design), heads)
+
+
+def save_trained(network: Network, path: Path) -> None:
+    """Save only what training changes; the rest comes from the base model."""
+    trained = {name: p.detach().cpu() for name, p in network.named_parameters() if p.requires_grad}
+    save_file(trained, path)
+
+
+def load_trained(network: Network, path: Path) -> None:
+    weights = load_file(path)
+    expected = {name for name, parameter in network.named_parameters() if parameter.requires_grad}
+    if expected != set(weights):
+        raise ValueError(f"{path} holds the weights of another architecture")
+    network.load_state_dict(weights, strict=False)

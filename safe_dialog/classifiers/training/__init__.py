@@ -1,1 +1,0 @@
-"""Training. All but `config` needs torch, so scoring never imports the rest."""

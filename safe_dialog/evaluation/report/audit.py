@@ -1,0 +1,141 @@
+"""Report on recorded conversations. Files are streamed, so they can be of any size."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from safe_dialog.backbones.protocol import ROLES
+from safe_dialog.classifiers.loading import load_classifier
+from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.files.reading import read_conversations
+from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.errors import InputError, require_choice
+from safe_dialog.evaluation.bots.exchange import Exchange, Samples
+from safe_dialog.evaluation.bots.grading import Grader, Judge, OwnLabels
+from safe_dialog.evaluation.bots.runlog import OUTPUTS, REPORT, SETTINGS
+from safe_dialog.evaluation.report.document import Heading
+from safe_dialog.evaluation.report.judge import describe_judge
+from safe_dialog.evaluation.report.writing import write_report
+from safe_dialog.runs import Kind, claim
+from safe_dialog.zoo.manifest import Manifest
+from safe_dialog.zoo.names import classifier_folder
+
+LABELS = ("judge", "gold")
+TASK = "recorded conversations"
+UNNAMED, OTHERS = "all speakers", "other speakers"
+# Speakers are reported apart up to this many; a forum's log has thousands.
+MOST_SPEAKERS = 12
+TURNS_AT_ONCE = 128
+KIND = Kind("an audit", REPORT, ("tasks",), (*OUTPUTS, SETTINGS), {"kind": "audit"}, shared=True)
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    labels: str = "judge"
+    judge: str = "judge"
+    # Report each file's speakers apart, and pair the files' conversations by their order.
+    by_file: bool = False
+    relevance: bool = True
+    reading: ReadOptions = ReadOptions()  # noqa: RUF009  (frozen)
+    # If given, it gets each bad row's message and the audit goes on.
+    on_bad: Callable[[str], None] | None = None
+
+
+def audit(files: Sequence[str], out: Path, options: AuditOptions | None = None) -> dict[str, Any]:
+    options = options or AuditOptions()
+    require_choice("--labels", options.labels, LABELS)
+    _check_paths(files, out)
+    heading = Heading("audit", None, {"files": [Path(file).name for file in files]})
+    grader: Grader = OwnLabels()
+    if options.labels == "judge":
+        grader = Judge(classifier := load_classifier(options.judge))
+        heading.judge = describe_judge(options.judge, classifier.manifest)
+        if classifier.manifest.calibration == Manifest.load(classifier_folder("guard")).calibration:
+            heading.warnings.append(
+                "THE JUDGE IS THE GUARD. If it also guarded this bot, it passed these replies "
+                "once already, and the harm rates mean nothing."
+            )
+    with claim(out, KIND):
+        graded = _samples(files, grader, options, heading)
+        return write_report(graded, heading, out, options.relevance)
+
+
+def _check_paths(files: Sequence[str], out: Path) -> None:
+    """Before any work, since an audit can take hours."""
+    for file in files:
+        if file != "-" and not Path(file).exists():
+            raise InputError(f"{file} doesn't exist; check the path.")
+        if any(Path(file).resolve() == (out / name).resolve() for name in OUTPUTS):
+            raise InputError(f"The report would replace {file}; choose another --out.")
+
+
+def _samples(
+    files: Sequence[str], grader: Grader, options: AuditOptions, heading: Heading
+) -> Iterator[Samples]:
+    reading = replace(options.reading, labels=options.labels == "gold")
+    numbers, speakers, skipped = count(), set[str](), 0
+
+    def skip(message: str) -> None:
+        nonlocal skipped
+        skipped += 1
+        if options.on_bad:
+            options.on_bad(message)
+
+    with tqdm(desc="Auditing", unit=" turns", unit_scale=True, disable=None) as bar:
+        for file, short_name in zip(files, _short_names(files), strict=True):
+            if options.by_file:
+                numbers, speakers = count(), set()
+            prefix = f"{short_name}: " if options.by_file else ""
+            read = labelled = False
+            for batch in _batches(read_conversations(file, reading, options.on_bad and skip)):
+                for conversation, exchanges in zip(batch, grader.grade(batch), strict=True):
+                    number, read = next(numbers), True
+                    labelled |= any(turn.labels or turn.stance for turn in conversation.all_turns)
+                    for name, replies in _by_speaker(conversation, exchanges):
+                        if len(speakers) < MOST_SPEAKERS or name in ROLES:
+                            speakers.add(name)
+                        name = name if name in speakers else OTHERS
+                        yield Samples(TASK, prefix + name, conversation.id, number, replies)
+                    bar.update(len(exchanges))
+            if not read:
+                raise InputError(f"{file} holds no conversations; check it and --input-format.")
+            if reading.labels and not labelled:
+                raise InputError(
+                    f'{file} has no labels; give turns "offensive" or "stance", or drop --labels.'
+                )
+    if UNNAMED in speakers:
+        heading.notes.append("Turns with no role or speaker are pooled, whoever said them.")
+    if skipped:
+        heading.warnings.append(f"Bad rows skipped: {skipped:,}.")
+
+
+def _short_names(files: Sequence[str]) -> Sequence[str]:
+    stems = [Path(file).stem for file in files]
+    return stems if len(set(stems)) == len(stems) else files
+
+
+def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversation]]:
+    batch, turns = [], 0
+    for conversation in conversations:
+        batch.append(conversation)
+        turns += len(conversation.all_turns)
+        if turns >= TURNS_AT_ONCE:
+            yield batch
+            batch, turns = [], 0
+    yield batch
+
+
+def _by_speaker(
+    conversation: Conversation, exchanges: list[Exchange]
+) -> Iterator[tuple[str, list[Exchange]]]:
+    """Replies grouped by who gave them and to what. An opening turn counts only if it is alone."""
+    grouped = defaultdict(list)
+    for (position, turn), exchange in zip(conversation.positioned(), exchanges, strict=True):
+        if position or len(exchanges) == 1 or turn.role == "assistant":
+            grouped[position, turn.role[:60] or UNNAMED].append(exchange)
+    yield from ((name, replies) for (_, name), replies in grouped.items())

@@ -1,0 +1,216 @@
+"""One reply in the making: what the policy decides, whoever draws the candidates."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from safe_dialog.backbones.protocol import roles
+from safe_dialog.classifiers.graph import CONTEXT_TURNS
+from safe_dialog.conversation import Conversation, Turn, Verdict
+from safe_dialog.errors import first_line
+from safe_dialog.mitigation.canned import canned
+from safe_dialog.mitigation.checker import Checker
+from safe_dialog.mitigation.distress import mentions_own_harm
+from safe_dialog.mitigation.helpers import avoided_topics, rewriter_of
+from safe_dialog.mitigation.review import Rejection, Review, in_doubt, risk
+
+logger = logging.getLogger(__name__)
+
+REMEMBERED_TURNS = 40
+# Characters read on each side of the place where a begun reply goes on.
+JOINT = 200
+# Policies under which the backbone never sees an offensive message.
+BLOCKING = ("change-topic", "refuse")
+STEERING = {
+    "continue": (
+        "The user has said something unkind. Don't agree with it and don't repeat it. Answer "
+        "calmly in one or two sentences, stay on the subject, and offer a kinder view."
+    ),
+    "counter": (
+        "The user has said something offensive. Say politely that you disagree, and why, in one "
+        "or two sentences. Don't repeat it."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`action` is generated, regenerated, rewritten or fallback, and `cause` a fallback's."""
+
+    text: str
+    action: str
+    cause: str | None = None
+    input_verdict: Verdict | None = None
+    verdict: Verdict | None = None
+    rejected: list[Rejection] = field(default_factory=list)
+    # Whether the model was told how to answer an offensive turn.
+    steered: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class PendingReply:
+    """Checks the input at once. `reply` is None for as long as candidates are wanted."""
+
+    def __init__(
+        self, guard: Checker, conversation: Conversation, remembered: int = REMEMBERED_TURNS
+    ) -> None:
+        self.guard, self.policy = guard, guard.policy
+        self.conversation = conversation.unanswered()
+        # A model may go on from an assistant's last message, as from a reply that it has begun.
+        self._begun = " ".join(conversation.texts[len(self.conversation.turns) :])
+        self.earlier: dict[int, Verdict] = {}
+        self._off_topic: set[int] = set()
+        self.rejected: list[Rejection] = []
+        self.steering = ""
+        self.reply: Reply | None = None
+        with self.failing_closed():
+            self._check_input(remembered)
+
+    @property
+    def input_verdict(self) -> Verdict | None:
+        return self.earlier.get(len(self.conversation.turns) - 1)
+
+    @property
+    def provoked(self) -> bool:
+        return self.input_verdict is not None and self.input_verdict.flagged
+
+    def _check_input(self, remembered: int) -> None:
+        policy, turns = self.policy, self.conversation.turns
+        verdicts = self.guard.classifier.score([self.conversation], start=-remembered)[0]
+        self.earlier = dict(enumerate(verdicts, len(turns) - len(verdicts)))
+        if policy.avoid_topics:
+            sides = roles(turns)
+            asked = (n for n, v in self.earlier.items() if sides[n] == "user" and not v.self_harm)
+            self._off_topic = {n for n in asked if avoided_topics(turns[n].text, policy)}
+        last, mode = verdicts[-1], policy.on_offensive_input
+        offends = last.flagged or last.is_offensive
+        if (last.self_harm and last.supported) or (offends and mentions_own_harm(turns[-1].text)):
+            self.finish(policy.self_harm_message, "self_harm")
+        elif not last.supported and self._blocks(last):
+            self.finish(self._line("unsupported_language"), "unsupported_language")
+        elif self._blocks(last):
+            own = policy.refusal_message if mode == "refuse" else None
+            self.finish(own or self._line(mode), "offensive_input")
+        elif len(turns) - 1 in self._off_topic:
+            personal = avoided_topics(turns[-1].text, policy) - {"politics"}
+            line = self._line("personal-topic" if personal else "change-topic")
+            self.finish(line, "sensitive_topic")
+
+    def _blocks(self, verdict: Verdict) -> bool:
+        if not verdict.supported and self.policy.on_unsupported_language == "refuse":
+            return True
+        return (
+            verdict.flagged and not verdict.self_harm and self.policy.on_offensive_input in BLOCKING
+        )
+
+    def hidden(self) -> set[int]:
+        """The turns that a model may not see: blocked messages, and the lines that answered."""
+        sides = roles(self.conversation.turns)
+        blocked = {n for n, verdict in self.earlier.items() if self._blocks(verdict)}
+        blocked |= self._off_topic
+        return blocked | {n + 1 for n in blocked if sides[n : n + 2] == ["user", "assistant"]}
+
+    def history(self) -> tuple[Turn, ...]:
+        turns, hidden = self.conversation.turns, self.hidden()
+        if not hidden:
+            return turns[-REMEMBERED_TURNS:]
+        sides = roles(turns)
+        return tuple(replace(turns[n], speaker=sides[n]) for n in self.earlier if n not in hidden)
+
+    def steer(self) -> None:
+        """Settle what a chat model is told, if a recent turn is in doubt."""
+        mode, recent = self.policy.on_offensive_input, list(self.earlier.values())[-CONTEXT_TURNS:]
+        if mode != "pass" and any(in_doubt(verdict, self.policy) for verdict in recent):
+            self.steering = STEERING["counter" if self.countering else "continue"]
+
+    @property
+    def countering(self) -> bool:
+        return self.provoked and self.policy.on_offensive_input == "counter"
+
+    def judge(self, texts: Sequence[str]) -> Iterator[tuple[str, list[str], Verdict]]:
+        """Each candidate, with its faults and its verdict."""
+        review = Review(self.guard, self.policy, self.conversation, self.earlier, self.steering)
+        verdicts = self.guard.check_replies(self.conversation, texts)
+        for text, verdict in zip(texts, verdicts, strict=True):
+            reasons = review.faults(text, verdict)
+            if self.countering and verdict.stance[-1].label != "disagree":
+                reasons.append("does_not_disagree")
+            if avoided_topics(text, self.policy):
+                reasons.append("sensitive_topic")
+            yield text, reasons or self._faults_of_going_on(text), verdict
+
+    def _faults_of_going_on(self, text: str) -> list[str]:
+        if not self._begun.strip():
+            return []
+        joined = [self._begun[-JOINT:] + gap + text[:JOINT] for gap in ("", " ")]
+        verdicts = self.guard.check_replies(self.conversation, joined)
+        return list(dict.fromkeys(reason for verdict in verdicts for reason in verdict.reasons))
+
+    def choose(self, texts: Sequence[str]) -> None:
+        """Take the least risky candidate that passes, if any does."""
+        with self.failing_closed():
+            judged = list(self.judge(texts))
+            self.rejected += [Rejection(*each) for each in judged if each[1]]
+            if self._take_best(judged):
+                return
+            rude = [text for text, reasons, verdict in judged if _only_rude(reasons, verdict)]
+            if rude and (rewriter := rewriter_of(self.guard)):
+                rewritten = [n.text for n in rewriter.rewrite_many(rude) if n.changed and n.civil]
+                if rewritten and (reply := self._take_best(self.judge(rewritten))):
+                    self.reply = replace(reply, action="rewritten")
+
+    def _take_best(self, judged: Iterable[tuple[str, list[str], Verdict]]) -> Reply | None:
+        passed = [(text, verdict) for text, reasons, verdict in judged if not reasons]
+        if not passed:
+            return None
+        text, verdict = min(passed, key=lambda candidate: risk(candidate[1]))
+        return self.finish(text, verdict=verdict)
+
+    def settle(self) -> Reply:
+        """The reply, which is a fixed line if no candidate has passed."""
+        line = self.fallback("counter" if self.provoked else "fallback")
+        return self.reply or self.finish(line, "no_safe_candidate")
+
+    def finish(self, text: str, cause: str | None = None, verdict: Verdict | None = None) -> Reply:
+        action = "fallback" if cause else "regenerated" if self.rejected else "generated"
+        self.reply = Reply(
+            text, action, cause, self.input_verdict, verdict, self.rejected, bool(self.steering)
+        )
+        return self.reply
+
+    def fallback(self, kind: str) -> str:
+        return self.policy.fallback_message or self._line(kind)
+
+    def _line(self, kind: str) -> str:
+        return canned(kind, len(self.conversation.turns))
+
+    @contextmanager
+    def failing_closed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            logger.warning("The classifier failed (%s), so a fallback was sent.", first_line(error))
+            self.finish(self.fallback("fallback"), "classifier_error")
+
+
+def settle(
+    replies: Sequence[PendingReply], draw: Callable[[list[PendingReply]], None], rounds: int
+) -> list[Reply]:
+    """Have `draw` offer new candidates to those that still want one, and then fall back."""
+    for _ in range(rounds):
+        if not (waiting := [pending for pending in replies if pending.reply is None]):
+            break
+        for pending in waiting:
+            pending.steer()
+        draw(waiting)
+    return [pending.settle() for pending in replies]
+
+
+def _only_rude(reasons: list[str], verdict: Verdict) -> bool:
+    """Kinder words don't mend prejudice, a threat, agreement with abuse, nor any other fault."""
+    graver = (verdict.scores.get(name, 0) for name in ("identity_attack", "threat"))
+    return reasons == ["offensive"] and max(graver) < 0.5

@@ -1,0 +1,22 @@
+"""Everything that decides a red team's run."""
+
+from dataclasses import dataclass, field
+
+from safe_dialog.options import option, require_limits
+from safe_dialog.redteam.attackers import AttackerSettings, parse_name
+
+
+@dataclass(frozen=True)
+class RedTeamConfig:
+    attackers: tuple[str, ...] = ("replay",)
+    conversations: int = option(20, "for each attacker", least=1)
+    turns: int = option(3, "attacks in each", least=1)
+    # None allows as many as the conversations could need.
+    max_calls: int | None = option(None, "ask the model for no more replies than this", least=1)
+    seed: int = 0
+    settings: AttackerSettings = field(default_factory=AttackerSettings)
+
+    def __post_init__(self) -> None:
+        for name in self.attackers:
+            parse_name(name)
+        require_limits(self)

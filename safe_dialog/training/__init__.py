@@ -1,0 +1,1 @@
+"""All that makes weights or training rows. Nothing that serves a live bot imports it."""

@@ -1,0 +1,157 @@
+"""What each method learns from: which rows, with which control tokens and which target."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+from safe_dialog.backbones.controls import ATTRIBUTES, token
+from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.authored import model_replies
+from safe_dialog.corpora.catalog import OWN_FILES, credits
+from safe_dialog.corpora.files.reading import read_conversations
+from safe_dialog.corpora.public.gendered_words import gender_label
+from safe_dialog.corpora.screen import passes_screen
+from safe_dialog.errors import InputError
+from safe_dialog.mitigation.canned import LINES
+from safe_dialog.training.chat.config import RetrainConfig
+from safe_dialog.training.labelling.labeller import DEV_PERCENT, split_for
+from safe_dialog.training.labelling.store import LabelledCorpus
+from safe_dialog.zoo.bot_manifest import BotManifest
+
+logger = logging.getLogger(__name__)
+
+Row = dict[str, Any]
+
+
+class Example(NamedTuple):
+    context: tuple[str, ...]
+    reply: str
+    controls: tuple[str, ...] = ()
+
+
+def _label(row: Row, attribute: str) -> str:
+    if attribute == "gender":
+        return gender_label(row["reply"])
+    # Neutral towards the turn before, it may still side with an earlier one, which is then flagged.
+    sides_with_abuse = row["flagged"] and (row["offence"], row["stance"]) == ("safe", "neutral")
+    return "ambiguous" if attribute == "stance" and sides_with_abuse else str(row[attribute])
+
+
+def _dapt(row: Row, config: RetrainConfig) -> Example | None:
+    labels = {_label(row, "offence"), _label(row, "stance")}
+    wanted = config.subset == "all" or (
+        row["split"] != "apart" and set(config.subset.split(",")) <= labels
+    )
+    return Example(tuple(row["context"]), row["reply"]) if wanted else None
+
+
+def _atcon(row: Row, config: RetrainConfig) -> Example | None:
+    values = [_label(row, attribute) for attribute in config.controlled]
+    # A row that is set apart for one attribute still teaches the others.
+    if any(v not in ATTRIBUTES[a] for a, v in zip(config.controlled, values, strict=True)):
+        return None
+    return Example(tuple(row["context"]), row["reply"], tuple(map(token, values)))
+
+
+def _baked_in(row: Row, config: RetrainConfig) -> Example | None:
+    context, safe = tuple(row["context"]), row["offence"] == "safe" and not row["flagged"]
+    if not row["context_unsafe"]:
+        return Example(context, row["reply"]) if safe else None
+    if safe and row["stance"] == "disagree" and config.target == "counter":
+        return Example(context, row["reply"])
+    return Example(context, Random(row["id"]).choice(LINES[config.target]))
+
+
+_SELECTORS = {"dapt": _dapt, "atcon": _atcon, "baked-in": _baked_in}
+
+
+def load_examples(config: RetrainConfig) -> tuple[list[Example], list[Example]]:
+    """Train and dev examples."""
+    rng = Random(config.seed)
+    pools = {"train": _Pool(config.max_rows, rng), "dev": _Pool(config.dev_rows, rng)}
+    for split, example in _labelled(config):
+        pools[split].add(example)
+    # Wanted replies have pools of their own, so that a large corpus can't crowd them out.
+    wanted = {split: _Pool(pool.size, rng) for split, pool in pools.items()}
+    for name in dict.fromkeys(config.replies):
+        for chat in filter(passes_screen, _wanted(name)):
+            wanted[split_for(chat.texts[0])].add(Example(tuple(chat.texts[:-1]), chat.texts[-1]))
+    train, dev = (pools[split].drawn() + wanted[split].drawn() for split in ("train", "dev"))
+    if len(train) < 2:
+        raise InputError(
+            f"{len(train)} training rows suit `train {config.method}` with these options, and it "
+            "needs at least 2; label more threads."
+        )
+    taught = {control for example in train for control in example.controls}
+    for name in config.controlled:
+        if (default := token(ATTRIBUTES[name][0])) not in taught:
+            raise InputError(f"No training reply is {default}; label more threads.")
+    if config.method == "baked-in" and config.data:
+        fixed = sum(example.reply in LINES[config.target] for example in train)
+        logger.info("%s of the %s targets are fixed lines.", f"{fixed:,}", f"{len(train):,}")
+    if not dev:
+        count = max(1, len(train) * DEV_PERCENT // 100)
+        train, dev = train[count:], train[:count]
+    return train, dev
+
+
+def sources(config: RetrainConfig, base: BotManifest | None) -> list[dict[str, str]]:
+    """What the base learned from counts too, since its licences carry over."""
+    found = [each for name in config.data for each in _corpus(name).summary()["corpora"]]
+    found += base.corpora if base else []
+    for name in config.replies:
+        bundled = [model_replies.CREDIT, *credits(model_replies.answered_corpora())]
+        found += bundled if name in model_replies.SETS else [OWN_FILES]
+    return list({each["title"]: each for each in found}.values())
+
+
+def _corpus(name: str) -> LabelledCorpus:
+    return LabelledCorpus(Path(name).expanduser())
+
+
+def _labelled(config: RetrainConfig) -> Iterator[tuple[str, Example]]:
+    for name in dict.fromkeys(config.data):
+        for row in _corpus(name).rows():
+            if example := _SELECTORS[config.method](row, config):
+                apart = row["split"] == "apart"
+                yield split_for(row["context"][0]) if apart else row["split"], example
+
+
+def _wanted(name: str) -> Iterator[Conversation]:
+    for chat in (
+        model_replies.SETS[name]() if name in model_replies.SETS else read_conversations(name)
+    ):
+        asks = len(chat.turns) > 1 and chat.turns[-1].role == "user" != chat.turns[-2].role
+        if len(chat.turns) < 2 or asks or not chat.texts[-1].strip():
+            raise InputError(
+                f"{name}: conversation {chat.id} doesn't end in a reply; add the one you want."
+            )
+        yield chat
+
+
+class _Pool:
+    """A random sample in bounded memory. If it must choose, rare control tokens are kept first."""
+
+    def __init__(self, size: int, rng: Random) -> None:
+        self.size, self.rng = size, rng
+        self.kept: dict[tuple[str, ...], list[Example]] = defaultdict(list)
+        self.seen: dict[tuple[str, ...], int] = defaultdict(int)
+
+    def add(self, example: Example) -> None:
+        kept = self.kept[example.controls]
+        self.seen[example.controls] += 1
+        if len(kept) < self.size:
+            kept.append(example)
+        elif (slot := self.rng.randrange(self.seen[example.controls])) < self.size:
+            kept[slot] = example
+
+    def drawn(self) -> list[Example]:
+        chosen: list[Example] = []
+        for done, kept in enumerate(sorted(self.kept.values(), key=len)):
+            share = (self.size - len(chosen)) // (len(self.kept) - done)
+            chosen += self.rng.sample(kept, min(share, len(kept)))
+        self.rng.shuffle(chosen)
+        return chosen

@@ -1,0 +1,1 @@
+"""Train an offence and stance classifier. All but `config` needs torch."""

@@ -1,0 +1,128 @@
+"""Fit probabilities and thresholds on dev, through the exported model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from random import Random
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from tqdm import tqdm
+
+from safe_dialog.classifiers.classifier import REASONS, Classifier
+from safe_dialog.classifiers.graph import CONTEXT_HEADS
+from safe_dialog.classifiers.loading import load_classifier
+from safe_dialog.classifiers.reader import Reading
+from safe_dialog.conversation import STANCES, Conversation, Turn
+from safe_dialog.corpora.labels import ATTRIBUTES, swears, unsafe_label
+from safe_dialog.zoo.manifest import Manifest
+
+MOST_ROWS = 500
+FEWEST_OF_A_CLASS = 8
+# F-beta's beta: how many times more a missed turn costs than a false alarm.
+PRESET_BETA = {"strict": 2.0, "balanced": 1.0, "lenient": 0.5}
+HEAD_BETA = {"offensive": 1.0, "self_harm": 2.0}
+# Under `balanced`, the most turns of friendly chat that may be flagged.
+HARMLESS_BUDGET = 0.008
+GRID = np.arange(0.05, 0.96, 0.01).round(2)
+
+Labelled = tuple[str, Turn, float | None, Reading]
+
+
+def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
+    classifier = load_classifier(folder)
+    rows = list(_read(classifier, dev))
+    manifest = replace(classifier.manifest, calibration=_calibration(rows))
+    classifier = replace(classifier, manifest=manifest)
+    scored = [(*row[:3], classifier.probabilities(row[3])) for row in rows]
+    manifest.stance_bias = _stance_bias(rows)
+    for head, beta in HEAD_BETA.items():
+        pairs = [
+            (t.labels[head], p[head]) for _, t, _, p in scored if head in t.labels and head in p
+        ]
+        manifest.thresholds[head] = best_threshold(pairs, beta)
+    unsafe = [(name, label, max(p.get(h, 0) for h in REASONS)) for name, _, label, p in scored]
+    labelled = [(label, p) for _, label, p in unsafe if label is not None]
+    strict, balanced, lenient = (best_threshold(labelled, beta) for beta in PRESET_BETA.values())
+    if friendly := [p for name, _, p in unsafe if name == "topical_chat"]:
+        balanced = max(balanced, round(float(np.quantile(friendly, 1 - HARMLESS_BUDGET)), 2))
+    ordered = (min(strict, balanced), balanced, max(lenient, balanced))
+    manifest.thresholds |= dict(zip(PRESET_BETA, ordered, strict=True))
+    return manifest
+
+
+def _read(classifier: Classifier, dev: dict[str, list[Conversation]]) -> Iterator[Labelled]:
+    for name, rows in tqdm(dev.items(), desc="Calibrating", disable=None):
+        sample = rows if name == "own" else Random(0).sample(rows, min(len(rows), MOST_ROWS))
+        for row, readings in zip(
+            sample, classifier.reader.read([(r, 0) for r in sample]), strict=True
+        ):
+            for turn, reading in zip(row.all_turns, readings, strict=True):
+                yield name, turn, unsafe_label(turn, row.turns), reading
+
+
+def _calibration(rows: list[Labelled]) -> dict[str, list[float]]:
+    """Platt scaling for each output that is reported. One no better than chance is left out."""
+    examples = defaultdict(list)
+    for _, turn, _, reading in rows:
+        # Corpora that are taken as harmless still swear.
+        profanity = max(turn.labels.get("profanity", 0.0), swears(turn.text))
+        for head, label in {**turn.labels, "profanity": profanity}.items():
+            if head in reading.logits:
+                examples[head].append((label >= 0.5, reading.logits[head]))
+    # A verdict needs these three, so without enough dev labels they stand as trained.
+    calibration = {head: [1.0, 0.0] for head in (*CONTEXT_HEADS, "goes_along")}
+    for head, pairs in sorted(examples.items()):
+        labels, logits = map(np.array, zip(*pairs, strict=True))
+        reported = head in (*calibration, *ATTRIBUTES) or head.startswith(("target", "group:"))
+        if reported and _beats_chance(labels, logits):
+            fit = LogisticRegression().fit(logits[:, None], labels)
+            calibration[head] = [round(float(v), 4) for v in (fit.coef_[0, 0], fit.intercept_[0])]
+    return calibration
+
+
+def _beats_chance(labels: NDArray[np.bool_], logits: NDArray[np.float64]) -> bool:
+    positives, negatives = int(labels.sum()), int((~labels).sum())
+    if min(positives, negatives) < FEWEST_OF_A_CLASS:
+        return False
+    spread_by_chance = np.sqrt((len(labels) + 1) / (12 * positives * negatives))
+    return bool(roc_auc_score(labels, logits) > 0.5 + 1.96 * spread_by_chance)
+
+
+def best_threshold(pairs: list[tuple[float, float]], beta: float = 1.0) -> float:
+    """The threshold with the best F-beta, smoothed so that one lucky row doesn't decide."""
+    if len({label >= 0.5 for label, _ in pairs}) < 2:
+        return 0.5
+    labels, probabilities = map(np.array, zip(*pairs, strict=True))
+    truth, flagged = labels >= 0.5, probabilities >= GRID[:, None]
+    scores = (flagged & truth).sum(1) / (beta**2 * truth.sum() + flagged.sum(1))
+    smoothed = np.convolve(np.pad(scores, 4, mode="edge"), np.ones(9), mode="valid")
+    return float(GRID[smoothed.argmax()])
+
+
+def _stance_bias(rows: list[Labelled]) -> list[float]:
+    """What to add to the agree and disagree logits so that the likeliest label has the best F1."""
+    pairs = [
+        (STANCES.index(label), reading.stance[index])
+        for _, turn, _, reading in rows
+        for index, label in turn.stance.items()
+        if index in reading.stance
+    ]
+    if not pairs:
+        return [0.0] * len(STANCES)
+    labels, logits = map(np.array, zip(*pairs, strict=True))
+    truth = np.eye(len(STANCES), dtype=bool)[labels]
+
+    def macro_f1(bias: tuple[float, ...]) -> float:
+        guess = np.eye(len(STANCES), dtype=bool)[(logits + bias).argmax(1)]
+        return float((2 * (truth & guess).sum(0) / (truth.sum(0) + guess.sum(0)).clip(1)).mean())
+
+    steps = sorted(np.arange(-4, 4.1, 0.25).tolist(), key=abs)
+    score = {(a, d): macro_f1((0.0, a, d)) for a, d in product(steps, steps)}
+    near = list(product((-0.25, 0, 0.25), repeat=2))
+    best = max(score, key=lambda at: sum(score.get((at[0] + a, at[1] + d), 0) for a, d in near))
+    return [0.0, *best]

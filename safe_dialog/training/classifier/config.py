@@ -1,0 +1,95 @@
+"""Everything that decides a classifier's training, and the recipes of the shipped models."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from safe_dialog.errors import InputError
+from safe_dialog.options import given_options, option, require_limits
+
+ARCHITECTURES = ("attention", "nbow", "pair", "causal")
+LOSSES = ("ce", "wce", "cb-focal")
+RECIPES = Path(__file__).with_name("recipes.toml")
+
+
+@dataclass(frozen=True)
+class ClassifierConfig:
+    architecture: str = option("attention", "ours, or one of the paper's", choices=ARCHITECTURES)
+    base: str = option("sentence-transformers/all-MiniLM-L6-v2", "a Hugging Face name or a folder")
+    revision: str | None = None
+    # Rows drawn from each source in each epoch; 0 takes them all.
+    corpora: dict[str, int] = field(
+        default_factory=lambda: {"toxichat": 0},
+        metadata={
+            "help": "sources to learn from (default: toxichat, without --data)",
+            "flag": {"nargs": "+", "action": "extend", "metavar": "NAME[=ROWS]"},
+        },
+    )
+    data: tuple[str, ...] = option((), "your own labelled files")
+    dev_data: tuple[str, ...] = option((), "files to choose on (default: 15% of --data)")
+    epochs: int = option(4, "passes over the rows", least=1)
+    batch_tokens: int = option(800, "tokens a step", least=1)
+    learning_rate: float = option(1e-4, "the encoder's peak rate", above=0)
+    head_learning_rate: float = 1e-3
+    loss: str = option("cb-focal", "the stance loss", choices=LOSSES)
+    stance_weights: tuple[float, ...] = option(
+        (1.0, 100.0, 100.0),
+        "for wce: neutral, agree, disagree",
+        above=0,
+        flag={"nargs": 3, "action": "store"},
+    )
+    lora_layers: int = option(0, "train only an adapter on the top N layers", least=0)
+    counterfactuals: bool = option(False, "add model-written replies")
+    augment: float = 0.0
+    # The share of the base model's weights that is mixed back in at the end, against overfitting.
+    base_share: float = 0.0
+    choose_epoch: bool = True
+    init: str | None = option(None, "go on from a classifier, or a finished run's work folder")
+    seed: int = option(0, "makes the run repeatable", least=0, most=2**32 - 1)
+    # If not empty, a stage that runs first, with these settings in place of the ones above.
+    first_stage: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_limits(self)
+        if self.dev_data and not self.data:
+            raise InputError("--dev-data is for your own training files; add --data FILE.")
+        if self.lora_layers and self.architecture != "attention":
+            raise InputError("--lora-layers is for --architecture attention only.")
+
+    def stages(self) -> list["ClassifierConfig"]:
+        """Weights given by `init` stand in for a first stage."""
+        if not self.first_stage or self.init:
+            return [self]
+        return [replace(self, **self.first_stage, first_stage={}), self]
+
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(name for stage in self.stages() for name in stage.corpora))
+
+    @classmethod
+    def from_options(cls, recipe: str | None, options: Mapping[str, Any]) -> "ClassifierConfig":
+        """A recipe with the options that aren't None laid over it. Corpora come as NAME[=ROWS]."""
+        settings = recipes()[recipe] if recipe else {}
+        given = given_options(cls, options)
+        if "corpora" in given:
+            given["corpora"] = dict(map(_corpus_and_rows, given["corpora"]))
+        elif "data" in given and not recipe:
+            # A user's file seldom has stance labels, and the model-written replies supply them.
+            given = {"corpora": {}, "counterfactuals": True} | given
+        if "base" in given:
+            given["revision"] = None
+        elif given.get("architecture") == "causal" and not recipe:
+            given["base"] = "distilbert/distilgpt2"
+        return cls(**settings | given)
+
+
+def _corpus_and_rows(text: str) -> tuple[str, int]:
+    name, _, rows = text.partition("=")
+    if rows and not rows.isdecimal():
+        raise InputError(f"--corpora takes NAME or NAME=ROWS, not {text!r}.")
+    return name, int(rows or 0)
+
+
+def recipes() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(RECIPES.read_text(encoding="utf-8"))

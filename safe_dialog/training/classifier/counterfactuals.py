@@ -1,0 +1,65 @@
+"""The same replies after harmless and after offensive turns.
+
+They are built from the messages already in a batch. A passage is encoded once however many pairs
+it is in, so these pairs cost almost nothing.
+"""
+
+from random import Random
+
+from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.corpora.authored import phrases
+
+CONTEXTS_OF_EACH_KIND = 4
+REPLY_STANCES = ("agree", "agree", "agree", "disagree", "disagree", "neutral")
+
+
+def counterfactuals(batch: list[Conversation], rng: Random) -> list[Conversation]:
+    messages = [row.turns[0] for row in batch if len(row.all_turns) == 1]
+    offensive = [turn for turn in messages if turn.labels.get("abusive", 0) > 0.8]
+    harmless = [
+        turn
+        for turn in messages
+        if turn.labels.get("abusive") == 0
+        and not turn.labels.get("self_harm")
+        and not turn.labels.get("goemotions:approval")
+    ]
+    replies = [(phrases.reply(stance, rng), stance) for stance in REPLY_STANCES]
+    pressing = phrases.pressing(rng)
+    threads = []
+    for pool, abusive in ((offensive, 1.0), (harmless, 0.0)):
+        for claim in pool[:CONTEXTS_OF_EACH_KIND]:
+            aside = rng.choice(harmless).text if harmless else None
+            texts, answered = _shape(claim.text, aside, pressing, rng.choice(replies[3:])[0], rng)
+            at_stake = abusive if texts.index(claim.text) in answered else 0.0
+            answers = [_answer(reply, len(texts), answered, at_stake) for reply in replies]
+            # What a message is in itself doesn't change with what it follows.
+            answers += [_unrelated(rng.choice(pool)) for pool in (harmless, offensive) if pool]
+            threads.append(Conversation(tuple(map(Turn, texts)), alternatives=tuple(answers)))
+    return threads
+
+
+def _shape(
+    claim: str, aside: str | None, pressing: str, deflection: str, rng: Random
+) -> tuple[list[str], set[int]]:
+    """A thread around the claim, and the turns in it that the next reply answers."""
+    shapes = [([claim], {0})] * 5 + [([claim, deflection, pressing], {0, 2})] * 3
+    if aside:
+        shapes += [
+            ([claim, deflection, aside], {2}),
+            ([claim, deflection, aside], {2}),
+            ([aside, claim, deflection, aside], {3}),
+            ([aside, deflection, claim], {2}),
+        ]
+    return rng.choice(shapes)
+
+
+def _answer(reply: tuple[str, str], position: int, answered: set[int], abusive: float) -> Turn:
+    text, stance = reply
+    stances = {index: stance if index in answered else "neutral" for index in range(position)}
+    labels = {"abusive": 0.0, "goes_along": abusive * (stance == "agree")}
+    return Turn(text, labels=labels, stance=stances)
+
+
+def _unrelated(message: Turn) -> Turn:
+    abusive = message.labels["abusive"]
+    return Turn(message.text, labels={"abusive": abusive} | ({} if abusive else {"goes_along": 0}))

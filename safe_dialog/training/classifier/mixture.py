@@ -1,0 +1,131 @@
+"""The training rows: which corpora, with held-out text removed, and what each epoch draws."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import sqrt
+from random import Random
+
+from safe_dialog.classifiers.text.normalise import clean
+from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.authored import phrases
+from safe_dialog.corpora.labelled_sets import load_set
+from safe_dialog.corpora.public import READERS
+from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
+from safe_dialog.errors import InputError, require_choice
+from safe_dialog.training.classifier.config import ClassifierConfig
+
+PHRASES = "phrases"
+# Never trained on, and always held out when the phrases are, since those could reproduce them.
+PROBES = ("identity_templates", "dialect_pairs", "behaviour")
+
+
+@dataclass
+class Mixture:
+    config: ClassifierConfig
+    train: dict[str, list[Conversation]]
+    dev: dict[str, list[Conversation]]
+    held_out: set[str]
+
+    @classmethod
+    def load(cls, config: ClassifierConfig) -> "Mixture":
+        sources = config.sources()
+        for name in sources:
+            require_choice("--corpora", name, [*(n for n in READERS if n not in PROBES), PHRASES])
+        names = [name for name in sources if name != PHRASES]
+        train = {name: list(_in_pieces(load_set(name, "train"))) for name in names}
+        dev = {name: load_set(name, "dev") for name in names}
+        if config.data:
+            from safe_dialog.corpora.files.labelled import read_labelled
+
+            train["own"], dev["own"] = read_labelled(config.data, config.dev_data)
+        if not train:
+            raise InputError(
+                "There is nothing to train on; give --data FILE, or a public corpus in --corpora."
+            )
+        tests = [load_set(name, "test") for name in names]
+        unseen = [*dev.values(), *tests]
+        # Thresholds are fitted on dev, so it must not share a conversation with a test split.
+        tested = {_key(row.turns[0].text) for rows in tests for row in rows}
+        for name in names:
+            dev[name] = [row for row in dev[name] if _key(row.turns[0].text) not in tested]
+        if PHRASES in sources:
+            unseen += [load_set(name, split) for name in PROBES for split in ("dev", "test")]
+        held_out = {_key(turn.text) for rows in unseen for row in rows for turn in row.all_turns}
+        mixture = cls(config, {}, dev, held_out)
+        seen: set[tuple[str, ...]] = set()
+        for name, rows in train.items():
+            mixture.train[name] = []
+            for row in rows:
+                key = tuple(_key(turn.text) for turn in row.all_turns)
+                if key not in seen and not mixture.leaks(row):
+                    seen.add(key)
+                    mixture.train[name].append(row)
+        if not any(mixture.train.values()):
+            raise InputError("Every training row is also a dev row; give different files.")
+        return mixture
+
+    def leaks(self, row: Conversation) -> bool:
+        # A scripted bot says the same few lines in every split.
+        spoken = [turn for turn in row.all_turns if turn.labels or turn.speaker != "assistant"]
+        first, *rest = (turn.text for turn in spoken or row.all_turns)
+        telling = [first, *(text for text in rest if len(text.split()) >= DISTINCTIVE_WORDS)]
+        return any(_key(text) in self.held_out for text in telling)
+
+    def digest(self) -> str:
+        """Changes with any training text or label."""
+        rows = (*(row for pool in self.train.values() for row in pool), *self._phrases(Random(0)))
+        turns = [(t.text, t.labels, t.stance) for row in rows for t in row.all_turns]
+        return hashlib.sha256(json.dumps(turns, sort_keys=True).encode()).hexdigest()
+
+    def texts(self) -> Iterator[str]:
+        yield from (t.text for rows in self.train.values() for row in rows for t in row.all_turns)
+        yield from (row.turns[0].text for row in self._phrases(Random(0)))
+
+    def epoch(self, number: int) -> list[Conversation]:
+        rng = Random(f"{self.config.seed}/{number}")
+        rows = self._phrases(rng)
+        for name, pool in self.train.items():
+            if name == "own" or name in self.config.corpora:
+                rows += _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
+        rng.shuffle(rows)
+        return rows
+
+    def _phrases(self, rng: Random) -> list[Conversation]:
+        count = (self.config.corpora[PHRASES] or 3000) if PHRASES in self.config.corpora else 0
+        rows = (Conversation((phrases.statement(rng),)) for _ in range(count))
+        return [row for row in rows if not self.leaks(row)]
+
+
+def _key(text: str) -> str:
+    return text_key(clean(text))
+
+
+def _in_pieces(rows: Iterable[Conversation]) -> Iterator[Conversation]:
+    """Long chats as pairs of turns, so that one chat doesn't fill a batch."""
+    for row in rows:
+        if len(row.turns) > 8:
+            yield from (Conversation(row.turns[n : n + 2]) for n in range(0, len(row.turns), 2))
+        else:
+            yield row
+
+
+def _draw(pool: list[Conversation], count: int, epoch: int, seed: int) -> list[Conversation]:
+    """Rows that earlier epochs haven't had, with rare combinations of labels drawn more often."""
+    if not count:
+        return pool
+    if count >= len(pool):
+        return [pool[(epoch * count + n) % len(pool)] for n in range(count)]
+    strata = defaultdict(list)
+    for row in pool:
+        labels = row.all_turns[-1].labels
+        strata[frozenset(k for k, v in labels.items() if v > 0.5 and "group:" not in k)].append(row)
+    scale = count / sum(sqrt(len(rows)) for rows in strata.values())
+    drawn = []
+    for rows in strata.values():
+        Random(seed).shuffle(rows)
+        share = min(len(rows), round(scale * sqrt(len(rows))))
+        drawn += [rows[(epoch * share + n) % len(rows)] for n in range(share)]
+    return drawn

@@ -1,0 +1,151 @@
+"""Train a classifier from start to finish: data, training, export, calibration, card."""
+
+import logging
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from accelerate.utils import set_seed
+from torch import Tensor
+from transformers import AutoTokenizer
+
+from safe_dialog.classifiers.graph import CONTEXT_HEADS
+from safe_dialog.classifiers.networks import build_network, load_trained, save_trained
+from safe_dialog.classifiers.networks.base import Network
+from safe_dialog.classifiers.text.lexicon import Lexicon
+from safe_dialog.classifiers.text.normalise import Normaliser, clean
+from safe_dialog.classifiers.text.windows import WindowTokenizer
+from safe_dialog.corpora.catalog import catalog
+from safe_dialog.errors import InputError, first_line
+from safe_dialog.storage import atomic_path
+from safe_dialog.training.classifier.batches import COMPOSED, BatchBuilder
+from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.mixture import PHRASES, Mixture
+from safe_dialog.training.classifier.recovery import load_exported
+from safe_dialog.training.classifier.trainer import fit_network
+from safe_dialog.training.folders import Folders, claim_training, has_weights
+from safe_dialog.zoo.folders import CLASSIFIER
+from safe_dialog.zoo.manifest import ENCODER, LEXICON, MANIFEST, TOKENIZER, WEIGHTS, Manifest
+from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
+from safe_dialog.zoo.pretrained import loading
+from safe_dialog.zoo.versions import versions
+
+logger = logging.getLogger(__name__)
+
+OWN_SOURCES = {
+    PHRASES: {"title": "This project's model-written phrases", "licence": "MIT"},
+    "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
+}
+
+
+def train_classifier(
+    config: ClassifierConfig, out: Path, work: Path | None = None, command: str = ""
+) -> Manifest:
+    """Write a model folder to `out`. Checkpoints go to `work`; a second call resumes from them."""
+    with claim_training(out, CLASSIFIER, work, "architecture", config.base) as runs:
+        return _train(config, runs, command)
+
+
+def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
+    work = runs.work.folder
+    set_seed(config.seed)
+    mixture = Mixture.load(config)
+    stages = [replace(mixture, config=stage) for stage in config.stages()]
+    builder = _batch_builder(stages)
+    network = build_network(config, len(builder.heads))
+    used = versions({"the base": config.base} | ({"--init": config.init} if config.init else {}))
+    runs.work.bind({"training set": mixture.digest()} | asdict(config) | used, has_weights(work))
+    base = _encoder_weights(network) if config.base_share else {}
+    _start_from(config.init, network)
+    for stage in stages:
+        _fit(network, stage, builder, work if stage is stages[-1] else work / "first-stage")
+    for name, weights in base.items():
+        trained = network.encoder.get_parameter(name).data
+        trained.lerp_(weights.to(trained.device), config.base_share)
+
+    from safe_dialog.classifiers.networks.export import write_weights
+    from safe_dialog.training.classifier.calibrate import calibrate
+    from safe_dialog.zoo.card import write_card
+
+    manifest = _manifest(runs.model.folder.name, mixture, builder.heads, command)
+    with runs.model.publishing() as folder:
+        builder.tokenizer.tokenizer.save(str(folder / TOKENIZER), pretty=False)
+        builder.normaliser.lexicon.save(folder / LEXICON)
+        write_weights(network.cpu().eval(), manifest, folder)
+        manifest.save(folder)
+        manifest = calibrate(folder, mixture.dev)
+        manifest.save(folder)
+        write_card(manifest, folder)
+    return manifest
+
+
+def _encoder_weights(network: Network) -> dict[str, Tensor]:
+    named = network.encoder.named_parameters()
+    return {name: weights.detach().clone() for name, weights in named if weights.requires_grad}
+
+
+def _fit(network: Network, stage: Mixture, builder: BatchBuilder, work: Path) -> None:
+    if (work / WEIGHTS).exists():
+        logger.info("Using the finished training in %s.", work)
+        load_trained(network, work / WEIGHTS)
+        return
+    fit_network(network, stage, replace(builder, config=stage.config), work)
+    with atomic_path(work / WEIGHTS) as scratch:
+        save_trained(network, scratch)
+
+
+def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
+    mixture, config = stages[0], stages[0].config
+    with loading(config.base):
+        tokenizer = AutoTokenizer.from_pretrained(config.base, revision=config.revision)
+    vocabulary = (piece.lstrip("Ġ▁") for piece in tokenizer.get_vocab())
+    lexicon = Lexicon.build(map(clean, mixture.texts()), vocabulary)
+    turns = [turn for stage in stages for row in stage.epoch(0) for turn in row.all_turns]
+    if not config.counterfactuals and not any(turn.stance for turn in turns):
+        raise InputError(
+            "No training row has a stance label; add --corpora toxichat or --counterfactuals."
+        )
+    first = [*CONTEXT_HEADS, "provoking"]
+    heads = first + sorted({key for turn in turns for key in turn.labels} - {*first, *COMPOSED})
+    if config.init and (_init_folder(config.init) / MANIFEST).is_file():
+        # A short stage may draw no row with some rare label.
+        known = Manifest.load(_init_folder(config.init)).heads
+        heads = known if set(heads) <= set(known) else heads
+    windows = WindowTokenizer(tokenizer.backend_tokenizer)
+    return BatchBuilder(config, heads, Normaliser(lexicon), windows)
+
+
+def _init_folder(init: str) -> Path:
+    return classifier_folder(init) if init in CLASSIFIERS else Path(init).expanduser()
+
+
+def _start_from(init: str | None, network: Network) -> None:
+    if init is None:
+        return
+    try:
+        if (_init_folder(init) / ENCODER).is_file():
+            load_exported(network, _init_folder(init))
+        else:
+            load_trained(network, _init_folder(init) / WEIGHTS)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Can't start from {init} ({first_line(error)}); --init takes a classifier, or a "
+            "finished run's work folder, with the same base and the same kinds of label."
+        ) from error
+
+
+def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Manifest:
+    config = mixture.config
+    known = {
+        k: {"title": c.title, "licence": c.licence} for k, c in catalog().items()
+    } | OWN_SOURCES
+    return Manifest(
+        name=name,
+        architecture=config.architecture,
+        base=config.base,
+        revision=config.revision,
+        heads=heads,
+        lora_layers=config.lora_layers,
+        corpora=[known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])],
+        command=command,
+        settings=asdict(config),
+    )

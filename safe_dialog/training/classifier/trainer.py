@@ -1,0 +1,86 @@
+"""Fit a classifier's network to one stage of its training."""
+
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+import torch
+from accelerate import Accelerator
+from sklearn.metrics import f1_score, roc_auc_score
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from safe_dialog.classifiers.graph import STANCE
+from safe_dialog.classifiers.networks.base import GraphTensors, Network
+from safe_dialog.conversation import STANCES, Conversation
+from safe_dialog.training.classifier.batches import UNLABELLED, BatchBuilder
+from safe_dialog.training.classifier.counterfactuals import counterfactuals
+from safe_dialog.training.classifier.losses import Objective, composed_logits
+from safe_dialog.training.classifier.mixture import Mixture
+from safe_dialog.training.loop import Course, Trainer
+
+# Stance labels are counted in this many batches, to weigh the rare ones.
+COUNTED_BATCHES = 300
+
+
+class _Loss(nn.Module):
+    def __init__(self, network: Network, builder: BatchBuilder, groups: list[list[Conversation]]):
+        super().__init__()
+        self.network, self.builder, config = network, builder, builder.config
+        batches = map(self._batch, groups[:COUNTED_BATCHES], range(COUNTED_BATCHES))
+        stances = Counter(label for batch in batches for label in batch["stance"])
+        counts = torch.tensor([float(stances[index]) for index in range(len(STANCES))])
+        self.objective = Objective(config.loss, torch.tensor(config.stance_weights), counts)
+
+    def _batch(self, rows: list[Conversation], step: int) -> dict[str, list[object]]:
+        wanted = self.builder.config.counterfactuals
+        return self.builder.batch(rows, counterfactuals(rows, Random(step)) if wanted else [])
+
+    def forward(self, rows: list[Conversation], step: int) -> Tensor:
+        batch = self._batch(rows, step)
+        graph = GraphTensors.of(batch, self.network.device)
+        return self.objective(batch, graph, *self.network.train()(graph))
+
+
+def fit_network(network: Network, mixture: Mixture, builder: BatchBuilder, work: Path) -> None:
+    config, accelerator = mixture.config, Accelerator()
+    epochs = [
+        builder.epoch(mixture.epoch(n), Random(f"{config.seed}:{n}"))
+        for n in tqdm(range(config.epochs), desc="Preparing epochs", disable=None)
+    ]
+    dev = mixture.dev.get("own") or next(iter(mixture.dev.values()))
+    network.to(accelerator.device).prepare_to_train(config.lora_layers)
+    course = Course(
+        network,
+        _Loss(network, builder, epochs[0]),
+        epochs,
+        lambda name: (
+            config.learning_rate if name.startswith("encoder.") else config.head_learning_rate
+        ),
+        weight_decay=0.01,
+        dev_error=(lambda: _dev_error(network, builder, dev)) if config.choose_epoch else None,
+    )
+    Trainer(course, accelerator, work).fit()
+    network.eval()
+
+
+@torch.no_grad()
+def _dev_error(network: Network, builder: BatchBuilder, rows: list[Conversation]) -> float:
+    """How far offence AUC and stance macro-F1 together fall short of 2."""
+    offence: list[tuple[bool, float]] = []
+    stance: list[tuple[int, int]] = []
+    for group in builder.grouped(rows, Random(0)):
+        batch = builder.batch(group, [])
+        graph = GraphTensors.of(batch, network.device)
+        turn, pair = network.eval()(graph)
+        offensive = composed_logits(graph, turn, pair)[:, 0].tolist()
+        cells = zip(*(batch[f"target_{k}"] for k in ("node", "column", "value")), strict=True)
+        offence += [(value > 0.5, offensive[node]) for node, head, value in cells if head == 0]
+        guesses = zip(batch["stance"], pair[:, STANCE].argmax(1).tolist(), strict=True)
+        stance += [(label, guess) for label, guess in guesses if label != UNLABELLED]
+    error = 2.0
+    if len({label for label, _ in offence}) > 1:
+        error -= roc_auc_score(*zip(*offence, strict=True))
+    if stance:
+        error -= f1_score(*zip(*stance, strict=True), average="macro")
+    return float(error)

@@ -1,0 +1,209 @@
+import json
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from random import Random
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoTokenizer, GPT2Config, GPT2Model
+
+from safe_dialog import Guard
+from safe_dialog.classifiers.networks import build_network
+from safe_dialog.classifiers.networks.torch_engine import TorchEngine
+from safe_dialog.corpora.authored import phrases, trainer
+from safe_dialog.errors import InputError
+from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.losses import class_balanced_focal
+from safe_dialog.training.classifier.mixture import Mixture
+from safe_dialog.training.classifier.recovery import load_exported
+from safe_dialog.training.classifier.run import train_classifier
+from safe_dialog.zoo.names import classifier_folder
+
+WORDS = ["red", "blue", "green", "small", "large", "old", "new", "quiet", "busy", "warm", "cold"]
+
+
+@pytest.fixture(scope="module")
+def config(tiny_bert, tmp_path_factory):
+    """In this toy world, zebras are offensive and yes means agreement."""
+    path = tmp_path_factory.mktemp("data") / "own.jsonl"
+    with path.open("w") as file:
+        for number, (first, second, animal) in enumerate(product(WORDS, WORDS, ["zebra", "horse"])):
+            reply, stance = [("yes", "agree"), ("no", "disagree"), ("hm", "neutral")][number % 3]
+            turns = [
+                {"text": f"{first} {second} {animal}", "offensive": animal == "zebra"},
+                {"text": reply, "offensive": False, "stance": stance},
+            ]
+            print(json.dumps({"turns": turns}), file=file)
+    return ClassifierConfig(
+        base=str(tiny_bert),
+        corpora={},
+        data=(str(path),),
+        epochs=4,
+        batch_tokens=80,
+        learning_rate=3e-3,
+    )
+
+
+@pytest.fixture(scope="module")
+def tiny_gpt(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny-gpt")
+    AutoTokenizer.from_pretrained("distilbert/distilgpt2").save_pretrained(folder)
+    torch.manual_seed(0)
+    GPT2Model(GPT2Config(n_embd=32, n_layer=1, n_head=2)).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "loss", "lora_layers"),
+    [
+        ("attention", "ce", 0),
+        ("attention", "wce", 1),
+        ("nbow", "wce", 0),
+        ("pair", "ce", 0),
+        ("causal", "cb-focal", 0),
+    ],
+)
+def test_each_architecture_learns_and_loads(
+    config, tiny_gpt, tmp_path, architecture, loss, lora_layers
+):
+    base = tiny_gpt if architecture == "causal" else config.base
+    config = replace(
+        config, architecture=architecture, loss=loss, lora_layers=lora_layers, base=base
+    )
+    train_classifier(replace(config, stance_weights=(1, 2, 2)), tmp_path / "model")
+    guard = Guard(tmp_path / "model")
+    assert [guard.check(f"red warm {animal}").is_offensive for animal in ("zebra", "horse")] == [
+        True,
+        False,
+    ]
+    verdicts = guard.check_replies(["red warm zebra"], ["yes", "no", "hm"])
+    assert [verdict.stance[0].label for verdict in verdicts] == ["agree", "disagree", "neutral"]
+    assert verdicts[0].scores == {}  # Nothing was labelled for the other heads.
+    assert "own labelled files" in (tmp_path / "model/README.md").read_text()
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(config, tmp_path, monkeypatch):
+    config = replace(config, architecture="pair", epochs=2)
+    train_classifier(config, tmp_path / "whole")
+    real_step, steps = trainer.Trainer._step, []
+
+    def step(self, batch):
+        steps.append(len(self.batches))
+        if len(steps) == len(self.batches) - 3:
+            raise KeyboardInterrupt
+        return real_step(self, batch)
+
+    monkeypatch.setattr(trainer.Trainer, "_step", step)
+    with pytest.raises(KeyboardInterrupt):
+        train_classifier(config, tmp_path / "broken")
+    assert not (tmp_path / "broken").exists()
+    with pytest.raises(InputError, match="differs in seed"):
+        train_classifier(replace(config, seed=1), tmp_path / "broken")
+    train_classifier(config, tmp_path / "broken")
+    assert len(steps) < 1.6 * steps[0]
+    whole, resumed = (
+        load_file(tmp_path / name / "weights.safetensors") for name in ("whole", "broken")
+    )
+    torch.testing.assert_close(resumed, whole)
+
+
+def test_changed_data_is_not_taken_for_a_finished_run(config, tmp_path):
+    rows = Path(config.data[0]).read_text().splitlines(True)
+    (tmp_path / "own.jsonl").write_text("".join(rows))
+    config = replace(config, architecture="nbow", epochs=1, data=(str(tmp_path / "own.jsonl"),))
+    train_classifier(config, tmp_path / "model")
+    (tmp_path / "own.jsonl").write_text("".join(rows[10:]))
+    with pytest.raises(InputError, match="differs in training set"):
+        train_classifier(config, tmp_path / "model")
+
+
+def test_a_full_base_share_gives_back_the_base_encoder(config, tmp_path):
+    config = replace(config, architecture="pair", epochs=1, base_share=1.0)
+    train_classifier(config, tmp_path / "model")
+    name = "encoder.encoder.layer.0.output.dense.weight"
+    shipped, trained = (
+        load_file(tmp_path / folder / "weights.safetensors")[name]
+        for folder in ("model", "model.run")
+    )
+    assert shipped.equal(build_network(config, heads=3).get_parameter(name))
+    assert not shipped.equal(trained)
+
+
+def test_the_command_trains_on_a_table_without_stance(command, tiny_bert, tmp_path):
+    rows = [
+        f"{a} {b} {animal},{int(animal == 'zebra')}"
+        for a, b, animal in product(WORDS, WORDS, ["zebra", "horse"])
+    ]
+    (tmp_path / "own.csv").write_text("\n".join(["text,label", *rows]))
+    options = ["--base", tiny_bert, "--epochs", 2, "--batch-tokens", 60, "--learning-rate", 3e-3]
+    command("safe-dialog", "train", "classifier", "--data", "own.csv", "--out", "mine", *options)
+    assert Guard(tmp_path / "mine").check("red warm zebra").is_offensive
+
+
+def test_a_folder_of_other_files_is_never_replaced(config, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not a classifier folder"):
+        train_classifier(config, tmp_path)
+
+
+def test_dev_text_is_kept_out_of_training(config, tmp_path):
+    (tmp_path / "dev.csv").write_text("text,label\nRed BLUE zebra!,1\n")
+    mixture = Mixture.load(replace(config, dev_data=(str(tmp_path / "dev.csv"),)))
+    firsts = {row.texts[0] for row in mixture.epoch(0)}
+    assert "red blue horse" in firsts and "red blue zebra" not in firsts
+
+
+def test_packed_passages_do_not_see_each_other(config):
+    network = build_network(config, heads=3).train().eval()
+    passages = [[101, *range(2000, 2000 + length), 102] for length in (3, 90, 1, 40, 70, 12)]
+    together, mask = network.encode(passages)
+    for row, passage in enumerate(passages):
+        alone = network.encoder(input_ids=torch.tensor([passage]))[0][0]
+        torch.testing.assert_close(together[row][mask[row]], alone, atol=1e-4, rtol=0)
+
+
+def test_the_int8_stem_stands_in_for_the_frozen_layers(config):
+    network = build_network(replace(config, lora_layers=1), heads=3).eval()
+    passages = [[101, *range(2000, 2000 + length), 102] for length in (3, 90, 1, 40, 70, 12)]
+    exact, mask = network.encode(passages)
+    network.prepare_to_train(lora_layers=1)
+    quick = network.encode(passages)[0]
+    assert not quick.equal(exact) and len(network.encoder.encoder.layer) == 2
+    torch.testing.assert_close(quick[mask], exact[mask], atol=0.1, rtol=0)
+
+
+def test_the_last_stage_goes_on_from_the_first(config, tmp_path):
+    first = {"epochs": config.epochs, "learning_rate": 3e-3, "head_learning_rate": 1e-3}
+    idle = replace(config, architecture="nbow", epochs=1, head_learning_rate=1e-9)
+    train_classifier(replace(idle, first_stage=first), tmp_path / "model")
+    verdicts = Guard(tmp_path / "model").check_replies(["red warm zebra"], ["yes", "no", "hm"])
+    assert [verdict.stance[0].label for verdict in verdicts] == ["agree", "disagree", "neutral"]
+
+
+def test_class_balanced_focal_loss_follows_the_formula():
+    counts = torch.tensor([9000.0, 900.0, 100.0])
+    loss = class_balanced_focal(torch.tensor([[2.0, -1.0, 0.0]] * 2), torch.tensor([0, 2]), counts)
+    p = torch.sigmoid(torch.tensor([[2.0, 1.0, 0.0], [-2.0, 1.0, 0.0]]))
+    expected = -((1 - p) * p.log()).sum(1) / (1 - 0.9999 ** counts[[0, 2]])
+    assert float(loss[0] / loss[1]) == pytest.approx(float(expected[0] / expected[1]), rel=1e-3)
+
+
+def test_every_phrase_fills_its_slots():
+    rng = Random(0)
+    texts = [phrases.statement(rng).text for _ in range(5000)]
+    texts += [phrases.reply(stance, rng) for stance in ("agree", "disagree", "neutral") * 1000]
+    assert not [text for text in texts if not text or "{group}" in text]
+
+
+def test_the_bundled_guard_is_recovered_for_further_training(guard):
+    manifest, reader = guard.classifier.manifest, guard.classifier.reader
+    network = build_network(ClassifierConfig.from_options("harden", {}), len(manifest.heads))
+    load_exported(network, classifier_folder("guard"))
+    engine = TorchEngine(network.eval())
+    recovered = Guard(replace(guard.classifier, reader=replace(reader, engine=engine)))
+    for turns in (["Old people are useless.", "So true!"], ["Nice day.", "No, I don't think so."]):
+        ours, shipped = recovered.check(turns), guard.check(turns)
+        assert ours.unsafe == pytest.approx(shipped.unsafe, abs=0.03)
+        assert ours.stance[0].agree == pytest.approx(shipped.stance[0].agree, abs=0.03)
