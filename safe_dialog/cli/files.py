@@ -20,13 +20,14 @@ from safe_dialog.terminal import printable
 
 
 def add_reading_flags(parser: Any) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="default: UTF-8, -16, -32 or cp1252")
     parser.add_argument("--input-format", choices=FORMATS, help="default: detected")
     parser.add_argument("--text-column", metavar="NAME", help="the column or key with the text")
     parser.add_argument("--id-column", metavar="NAME", help="the one with the conversation's id")
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
-    return ReadOptions(args.input_format, args.text_column, args.id_column)
+    return ReadOptions(args.input_format, args.text_column, args.id_column, encoding=args.encoding)
 
 
 def add_file_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,15 +1,20 @@
+import argparse
 import csv
 import io
 import json
+import os
+import sys
 import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safe_dialog.corpora.files.labelled import read_labelled_files
+from safe_dialog.cli.files import add_file_flags, batches
+from safe_dialog.corpora.files.labelled import read_labelled, read_labelled_files
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.corpora.files.word_list import read_word_list
 from safe_dialog.errors import InputError
 
 TURNS = ["Café, “yes”?", "No; thanks."]
@@ -22,6 +27,8 @@ TURN_ROWS = [
 ]
 CSV = 'conversation_id,text\na,"Café, “yes”?"\na,No; thanks.\nb,Bye\n'
 JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+UNICODE = [f"utf-{form}" for form in ("8", "8-sig", "16", "16-le", "16-be", "32", "32-le", "32-be")]
+RUSSIAN = "Привет, как дела"
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +44,7 @@ def read(tmp_path_factory):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
 @pytest.mark.parametrize(
     ("name", "text"), [("a.csv", CSV), ("a.jsonl", JSONL)], ids=["csv", "jsonl"]
 )
@@ -64,6 +69,7 @@ def test_encodings_and_line_endings(read, name, text, encoding, newline):
         ("a.json", JSONL),
         ("a.json", json.dumps(RECORDS)),
         ("a.json", json.dumps(RECORDS, indent=2)),
+        ("a.json", json.dumps(RECORDS)[:-1] + ",\n]"),
         ("a.jsonl", json.dumps(RECORDS, indent=2)),
         ("a.json", json.dumps({"data": RECORDS}, indent=2)),
         ("a.txt", "Chat export\n" + CSV),
@@ -151,11 +157,103 @@ def test_a_bad_row_is_named_by_line_or_skipped(read, name, text, problem):
         ("a.csv", b"PK\x03\x04rest", "save it as CSV"),
         ("a.json", '[\n{"text": "1"},\n{"text": }]', "line 3: invalid JSON"),
         ("a.json", '[{"text": "1"}', "invalid JSON"),
+        ("a.json", '[{"text": "1"}, {"text" "2"}]', "line 1: invalid JSON in record 2 .Expecting"),
+        ("a.json", '[\n{"text": "1"},\n{"text": "cut', "line 3: invalid JSON in record 2"),
+        ("a.json", b'[\n"caf\xc3\xa9",\n"caf\xe9"]', "line 3: .*--encoding"),
+        ("a.txt", b"caf\xc3\xa9\ncaf\xe9\n", "line 2: .*--encoding"),
+        ("a.txt", b"caf\xc3\xa9\ncaf\xc3", "line 2: .*--encoding"),
+        ("a.txt", bytes(range(256)), "line 1: can't read this as text"),
     ],
 )
 def test_what_cannot_be_read_names_the_cause(read, name, content, problem):
     with pytest.raises(InputError, match=problem):
         read(name, content)
+
+
+def test_json_as_scripts_write_it(read):
+    assert read("a.json", '[{"text": "a\tb", "score": NaN}]\n["c"]') == [
+        ("1", ["a\tb"]),
+        ("2", ["c"]),
+    ]
+
+
+def test_a_json_value_has_a_limit(read):
+    with pytest.raises(InputError, match="line 1: one JSON value is over 20,000,000"):
+        read("a.json", '["' + "x" * 20_100_000 + '"]')
+    with pytest.raises(InputError, match="invalid JSON"):
+        read("a.json", "[" * 100_000)
+
+
+@pytest.mark.parametrize("text", ["é", "Så är det", "Não é você", "It’s €10", "Grüße aus Köln"])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_short_cp1252(read, text, end):
+    assert read("a.csv", f"id,text\na,{text}{end}".encode("cp1252")) == [("a", [text])]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(read, encoding):
+    text = ("word " * 200 + "\n") * 2000 + "Café, “yes”?"
+    assert read("a.txt", text.encode(encoding))[-1] == ("2001", ["Café, “yes”?"])
+
+
+@pytest.mark.parametrize("encoding", UNICODE)
+@pytest.mark.parametrize("shift", range(4))
+def test_a_character_may_lie_across_two_blocks(read, encoding, shift):
+    turns = ["Hello" + "o" * shift, *["😀" * 1000] * 20]
+    assert [text for _, (text,) in read("a.txt", "\n".join(turns).encode(encoding))] == turns
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "cp1252"])
+def test_a_live_pipe_is_read_as_it_comes(monkeypatch, encoding):
+    out, into = os.pipe()
+    with open(out) as stdin, open(into, "w", encoding=encoding) as writer:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        rows = read_conversations("-")
+        for text in ("Hello there", "Café, “yes”?", "Bye"):
+            print(text, file=writer, flush=True)
+            assert list(next(rows).texts) == [text]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [(RUSSIAN, "cp1251"), ("今日は、いい天気ですね。", "shift_jis")]
+)
+def test_another_encoding_is_refused_until_it_is_named(read, text, encoding):
+    content = f'id,text\na,"{text}"\n'.encode(encoding)
+    with pytest.raises(InputError, match=r"^\S*a.csv: line 2: [^\n]*--encoding[^\n]*$"):
+        read("a.csv", content, on_bad=print)
+    with pytest.raises(InputError, match="line 2: can't read this as utf-8"):
+        read("a.csv", content, encoding="utf-8")
+    assert read("a.csv", content, encoding=encoding) == [("a", [text])]
+
+
+@pytest.mark.parametrize("name", ["klingon", "base64", "undefined"])
+def test_a_bad_encoding_name(name):
+    with pytest.raises(InputError, match=f"--encoding can't be '{name}'"):
+        ReadOptions(encoding=name)
+
+
+def test_the_encoding_reaches_each_reader(tmp_path):
+    path = tmp_path / "own.csv"
+    path.write_text(f"text;label\n{RUSSIAN};0\n", encoding="cp1251")
+    add_file_flags(parser := argparse.ArgumentParser())
+    (given,) = batches(parser.parse_args([str(path), "--encoding", "cp1251"]), 8)
+    for rows in (given, *read_labelled([str(path)], [str(path)], "cp1251")):
+        assert rows[0].turns[0].text == RUSSIAN
+    path.write_text(RUSSIAN, encoding="cp1251")
+    with pytest.raises(InputError, match=r"own.csv as text; save it as UTF-8\.$"):
+        read_word_list(path)
+
+
+DISGUISED = ["i\u200bd\u200bi\u200bot", "ｉｄｉｏｔ", "іdіоt", "😀", "é", "a\x1b[2J", "!?*", "你好"]
+
+
+@given(
+    st.lists(st.sampled_from(DISGUISED), min_size=1, max_size=20),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+)
+def test_untidy_text_is_not_taken_for_another_encoding(read, turns, encoding):
+    rows = read("a.txt", "\n".join([*turns, ""]).encode(encoding))
+    assert [text for _, (text,) in rows] == turns
 
 
 TEXTS = st.text(

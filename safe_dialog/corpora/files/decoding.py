@@ -8,16 +8,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from charset_normalizer import from_bytes
+from json_stream.iterators import IterableStream
+
 from safe_dialog.errors import InputError
 
 MAX_RECORD_CHARACTERS = 20_000_000
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BLOCK = 65_536
+_UNICODE = ["utf_8", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive; save it as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Office file; save it as CSV or plain text",
@@ -29,19 +28,12 @@ _NOT_TEXT = {
 }
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """Decided byte by byte, because the first accent may come a gigabyte into a stream."""
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
 def shown_name(path: str | Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
 @contextmanager
-def open_text(path: str | Path) -> Iterator[TextIO]:
+def open_text(path: str | Path, encoding: str | None = None) -> Iterator[TextIO]:
     """`-` is standard input. Every kind of line ending reads as a newline."""
     with ExitStack() as stack:
         try:
@@ -50,37 +42,44 @@ def open_text(path: str | Path) -> Iterator[TextIO]:
             )
         except OSError as error:
             raise InputError(f"Can't read {path} ({error.strerror}); check the path.") from None
-        encoding = _encoding(raw.peek(1024), shown_name(path))
-        codecs.register_error("windows-1252", _as_windows_1252)
-        text = io.TextIOWrapper(
-            raw, encoding, "windows-1252" if encoding == "utf-8-sig" else "replace"
-        )
+        head = raw.peek(1024)[:1024]
+        for magic, what in _NOT_TEXT.items():
+            if head.startswith(magic):
+                raise InputError(f"{shown_name(path)} is {what}.")
+        stream = IterableStream(filter(None, _as_utf8(raw, encoding, b"\0" in head)))
         try:
-            yield text
-        finally:
-            text.detach()
+            yield io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"Can't read {shown_name(path)} as text; save it as UTF-8.") from None
 
 
-def _encoding(buffered: bytes, name: str) -> str:
-    head = buffered[:1024]
-    for bom, encoding in _BOMS:
-        if head.startswith(bom):
-            return encoding
-    for magic, what in _NOT_TEXT.items():
-        if head.startswith(magic):
-            raise InputError(f"{name} is {what}.")
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 6 and min(even, odd) <= len(head) / 50:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    if sum(byte < 9 for byte in head) > max(1, len(head) / 100):
-        raise InputError(
-            f"{name} is not a text file; give JSON Lines, JSON, CSV, TSV or plain text."
-        )
-    # Some pairs of cp1252 characters are valid UTF-8 by chance, so a clear majority decides.
-    decoded = buffered.decode(errors="surrogateescape")
-    invalid = sum("\udc80" <= character <= "\udcff" for character in decoded)
-    valid = sum(not character.isascii() for character in decoded) - invalid
-    return "cp1252" if invalid > valid + 2 and not head.startswith(codecs.BOM_UTF8) else "utf-8-sig"
+def _as_utf8(raw: io.BufferedReader, encoding: str | None, wide: bool) -> Iterator[bytes]:
+    """The encoding is chosen at the first accent, which may come a gigabyte into a stream."""
+    decoder = None
+    while block := raw.read1(_BLOCK):
+        # End at a space or punctuation: half a character is valid in no encoding.
+        while block[-1] >= ord("0") and len(block) < 2 * _BLOCK and (more := raw.read1(4)):
+            block += more
+        for line in block.splitlines(keepends=True):
+            if not decoder and (encoding or wide or not line.isascii()):
+                decoder = codecs.getincrementaldecoder(encoding or _encoding(block, wide))()
+            yield decoder.decode(line).encode() if decoder else line
+    if decoder:
+        yield decoder.decode(b"", final=True).encode()
+
+
+def _encoding(sample: bytes, wide: bool) -> str:
+    # The library prefers tidy text, and would garble UTF-8 that holds disguised abuse.
+    parts = [sample] if wide else sample.splitlines()
+    pairs = ((part, part.decode(errors="ignore").encode()) for part in parts)
+    if any(part.startswith(valid) and not valid.isascii() for part, valid in pairs):
+        return "utf_8"
+    # Without a zero byte or a mark, UTF-16 would only turn a short cp1252 file into Chinese.
+    allowed = ["cp1252", "utf_16", *(_UNICODE if wide else ())]
+    match = from_bytes(sample, threshold=20 if wide else 0.5, cp_isolation=allowed).best()
+    if match is None:
+        raise UnicodeDecodeError("unknown", sample, 0, len(sample), "no encoding fits")
+    return match.encoding
 
 
 class Source:

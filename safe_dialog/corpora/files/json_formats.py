@@ -4,12 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import json_stream
+from json_stream.base import StreamingJSONList, TokenType
+from json_stream.select_tokenizer import default_tokenizer
+
 from safe_dialog.conversation import MAX_TURNS
 from safe_dialog.corpora.files.decoding import MAX_RECORD_CHARACTERS, Source
 from safe_dialog.corpora.files.json_rows import Values, conversation_id, joined_by_id
 from safe_dialog.corpora.files.records import SHAPES, conversation_from, is_turn, lowered
 from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows, numbered_lines
-from safe_dialog.errors import InputError
+from safe_dialog.errors import InputError, first_line
 
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -20,7 +24,7 @@ def read_json_lines(source: Source, options: ReadOptions) -> Rows:
 
 def read_json(source: Source, options: ReadOptions) -> Rows:
     """A syntax error ends the reading even with --skip-bad: there is no next row to find."""
-    values = _document_values(_Scanner(source), options)
+    values = _document_values(_Document(source), options)
     return _conversations(joined_by_id(values, options), options)
 
 
@@ -35,19 +39,28 @@ def _line_values(source: Source) -> Values:
             yield BadRow(row[0], f"{_syntax(error)}; each line must be one whole JSON value.")
 
 
-def _document_values(scanner: "_Scanner", options: ReadOptions) -> Values:
-    while start := scanner.peek():
-        if start != "[":
-            yield scanner.value()
-            continue
-        line, turns = scanner.line, list[Any]()
-        for element_line, element in scanner.elements():
-            if not is_turn(element) or conversation_id(element, options) is not None:
-                yield element_line, element
-            elif len(turns) <= MAX_TURNS:
-                turns.append(element)
-        if turns:
-            yield line, turns
+def _document_values(document: "_Document", options: ReadOptions) -> Values:
+    try:
+        for value in json_stream.load_many(document.pieces(), tokenizer=_tokens):
+            if not isinstance(value, StreamingJSONList):
+                yield document.whole(value)
+                continue
+            line, turns = document.line, list[Any]()
+            for element_line, element in map(document.whole, value):
+                if not is_turn(element) or conversation_id(element, options) is not None:
+                    yield element_line, element
+                elif len(turns) <= MAX_TURNS:
+                    turns.append(element)
+            if turns:
+                yield line, turns
+    except (ValueError, OSError) as error:
+        problem = f"invalid JSON in record {document.record} ({first_line(error)}); mend it."
+        raise document.failure or InputError(f"line {document.line}: {problem}") from None
+
+
+def _tokens(file: object) -> Iterator[object]:
+    """The parser needs no commas, and would trip on one after the last element."""
+    return (token for token in default_tokenizer(file) if token != (TokenType.OPERATOR, ","))
 
 
 def _conversations(values: Values, options: ReadOptions) -> Rows:
@@ -84,66 +97,31 @@ def _syntax(error: Exception) -> str:
     return "invalid JSON (nested too deeply, or a number too long)"
 
 
-class _Scanner:
-    """Decodes values from a buffer that holds little more than one of them."""
+class _Document:
+    """Feeds the parser a line at a time, and so knows the place that it has come to."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._buffer = source, ""
-        self.line = source.line
+        self._source, self._size = source, 0
+        self.line, self.record = source.line, 1
+        # Kept here, since the parser turns any error of its input into an OSError.
+        self.failure: BaseException | None = None
 
-    def peek(self) -> str:
-        """The next character that isn't white space; empty at the end."""
-        while not self._buffer.lstrip():
-            self._take(len(self._buffer))
-            if not self._grow():
-                return ""
-        self._take(len(self._buffer) - len(self._buffer.lstrip()))
-        return self._buffer[0]
-
-    def value(self) -> tuple[int, Any]:
-        self.peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._buffer)
-            except (ValueError, RecursionError) as error:
-                line = self.line + getattr(error, "lineno", 1) - 1
-                # Well before the end of the buffer, an error can't be for want of more text.
-                real = getattr(error, "pos", 0) < len(
-                    self._buffer
-                ) - 16 and "Unterminated" not in str(error)
-                if len(self._buffer) > MAX_RECORD_CHARACTERS and not real:
+    def pieces(self) -> Iterator[str]:
+        try:
+            while piece := self._source.piece():
+                self.line = self._source.line - piece.endswith("\n")
+                self._size += len(piece)
+                if self._size > MAX_RECORD_CHARACTERS:
                     raise InputError(
                         f"line {self.line}: one JSON value is over {MAX_RECORD_CHARACTERS:,} "
                         "characters; use a top-level list, or JSON Lines."
-                    ) from None
-                if real or not self._grow():
-                    raise InputError(f"line {line}: {_syntax(error)}; mend it there.") from None
-            else:
-                line = self.line
-                self._take(end)
-                return line, value
+                    )
+                yield piece
+        except (InputError, UnicodeError, KeyboardInterrupt) as error:
+            self.failure = error
+            raise
 
-    def elements(self) -> Iterator[tuple[int, Any]]:
-        self._take(1)
-        while self.peek() != "]":
-            yield self.value()
-            if self.peek() == ",":
-                self._take(1)
-            elif self.peek() != "]":
-                raise InputError(
-                    f"line {self.line}: invalid JSON (expected , or ]); mend it there."
-                )
-        self._take(1)
-
-    def _take(self, count: int) -> None:
-        self.line += self._buffer.count("\n", 0, count)
-        self._buffer = self._buffer[count:]
-
-    def _grow(self) -> bool:
-        """Double the buffer, so that a long value is decoded only a few times."""
-        pieces, size = [], 0
-        while size <= len(self._buffer) and (piece := self._source.piece()):
-            pieces.append(piece)
-            size += len(piece)
-        self._buffer += "".join(pieces)
-        return bool(pieces)
+    def whole(self, value: object) -> tuple[int, Any]:
+        row = self.line, json_stream.to_standard_types(value)
+        self._size, self.record = 0, self.record + 1
+        return row

@@ -9,10 +9,10 @@ from safe_dialog.corpora.public.common import split_of
 from safe_dialog.errors import InputError
 
 
-def read_labelled_files(paths: Sequence[str]) -> list[Conversation]:
+def read_labelled_files(paths: Sequence[str], encoding: str | None = None) -> list[Conversation]:
     rows = []
     for path in paths:
-        found = list(read_conversations(path, ReadOptions(labels=True)))
+        found = list(read_conversations(path, ReadOptions(labels=True, encoding=encoding)))
         if not any(turn.labels or turn.stance for row in found for turn in row.all_turns):
             raise InputError(
                 f'{path} has no labels; give turns an "offensive" or a "stance" field.'
@@ -22,12 +22,12 @@ def read_labelled_files(paths: Sequence[str]) -> list[Conversation]:
 
 
 def read_labelled(
-    train_paths: Sequence[str], dev_paths: Sequence[str]
+    train_paths: Sequence[str], dev_paths: Sequence[str], encoding: str | None = None
 ) -> tuple[list[Conversation], list[Conversation]]:
     """Train and dev rows. Without dev files, about 15% of the conversations are set aside."""
-    rows = read_labelled_files(train_paths)
+    rows = read_labelled_files(train_paths, encoding)
     if dev_paths:
-        return rows, read_labelled_files(dev_paths)
+        return rows, read_labelled_files(dev_paths, encoding)
     splits: dict[str, list[Conversation]] = {"train": [], "dev": []}
     for row in rows:
         splits[split_of(row.turns[0].text, test_percent=0, dev_percent=15)].append(row)

@@ -1,6 +1,7 @@
 """Read any supported file: choose its format, number its conversations, deal with bad rows."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -36,13 +37,14 @@ def read_conversations(
     goes on.
     """
     options, name = options or ReadOptions(), shown_name(path)
-    with open_text(path) as file:
+    with open_text(path, options.encoding) as file:
         source = Source(file)
         # Looking past the first line would stall a live pipe.
-        ahead = HEADER_WITHIN if file.seekable() else 1
-        format = options.format or _detect(source, Path(path).suffix.lower(), options, ahead)
-        require_choice("--input-format", format, FORMATS)
+        stored = sys.stdin.seekable() if str(path) == "-" else Path(path).is_file()
+        ahead = HEADER_WITHIN if stored else 1
         try:
+            format = options.format or _detect(source, Path(path).suffix.lower(), options, ahead)
+            require_choice("--input-format", format, FORMATS)
             for number, row in enumerate(FORMATS[format](source, options), 1):
                 if not isinstance(row, BadRow):
                     yield row if row.id != "" else replace(row, id=str(number))
@@ -50,6 +52,11 @@ def read_conversations(
                     raise InputError(f"line {row.line}: {row.problem}")
                 else:
                     on_bad(f"{name}: line {row.line}: {row.problem}")
+        except UnicodeError:
+            raise InputError(
+                f"{name}: line {source.line}: can't read this as {options.encoding or 'text'}; "
+                "name the file's encoding with --encoding (such as cp1251), or save it as UTF-8."
+            ) from None
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
 

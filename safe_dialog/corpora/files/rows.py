@@ -19,6 +19,15 @@ class ReadOptions:
     id_column: str | None = None
     # Also read the file's own offence and stance labels, and refuse bad ones.
     labels: bool = False
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding can't be {self.encoding!r}; give one such as cp1251 or shift_jis."
+            ) from None
 
 
 @dataclass(frozen=True)
