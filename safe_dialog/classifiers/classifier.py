@@ -47,7 +47,7 @@ class Classifier:
             for (conversation, first), verdicts in zip(requests, scored, strict=True):
                 for n, (position, turn) in enumerate(list(conversation.positioned())[first:]):
                     if verdicts[n].flagged:
-                        sentence = self._worst_sentence(conversation.turns[:position], turn.text)
+                        sentence = self._worst_sentence(conversation, position, turn.text)
                         verdicts[n] = replace(verdicts[n], evidence=sentence)
         return scored
 
@@ -87,12 +87,12 @@ class Classifier:
         neutral, agree, disagree = (weights / weights.sum()).round(DIGITS).tolist()
         return Stance(index, STANCES[int(biased.argmax())], agree, disagree, neutral)
 
-    def _worst_sentence(self, context: tuple[Turn, ...], text: str) -> str:
+    def _worst_sentence(self, conversation: Conversation, position: int, text: str) -> str:
         candidates = tuple(map(Turn, dict.fromkeys(sentences(text))))
         if len(candidates) < 2:
             return text.strip()
-        if context:
-            requests = [(Conversation(context, alternatives=candidates), len(context))]
+        if context := conversation.turns[:position]:
+            requests = [(replace(conversation, turns=context, alternatives=candidates), position)]
         else:
             requests = [(Conversation((candidate,)), 0) for candidate in candidates]
         unsafe = [self.verdict(r).unsafe for group in self.reader.read(requests) for r in group]

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 from safe_dialog.storage import write_json
 from safe_dialog.zoo.stored import read_manifest
 
-FORMAT_VERSION = 1
+# Format 2 reads text in longer windows, reaches further back, and sees system and tool messages.
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ENCODER, PAIR_HEAD, WEIGHTS = "encoder.onnx", "pair.onnx", "weights.safetensors"
 TOKENIZER, LEXICON, CARD = "tokenizer.json", "lexicon.gz", "README.md"

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from safe_dialog.classifiers.graph import PAIR_OUTPUTS
+from safe_dialog.classifiers.graph import PAIR_OUTPUTS, PROVOKING
 from safe_dialog.classifiers.networks.base import GraphTensors, Network
 from safe_dialog.classifiers.networks.stem import FrozenStem
 
@@ -110,6 +110,7 @@ class AttentionNetwork(Network):
         if not len(graph.reply):
             return logits[graph.node_passage], logits.new_zeros(0, PAIR_OUTPUTS)
         nodes = torch.stack([graph.reply, graph.target, graph.node_parent[graph.reply]], 1)
+        nodes[:, 1:] = graph.standing_for(logits[graph.node_passage, PROVOKING])[nodes[:, 1:]]
         passages = graph.node_passage[nodes]
         # Most replies are short, and would be mostly padding beside the long ones.
         order = mask.sum(1)[passages[:, 0]].argsort()

@@ -11,7 +11,7 @@ from random import Random
 from safe_dialog.classifiers.text.normalise import clean
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.authored import phrases
-from safe_dialog.corpora.labelled_sets import load_set
+from safe_dialog.corpora.labelled_sets import AUTHORED, load_set
 from safe_dialog.corpora.public import READERS
 from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
 from safe_dialog.errors import InputError, require_choice
@@ -33,7 +33,9 @@ class Mixture:
     def load(cls, config: ClassifierConfig) -> "Mixture":
         sources = config.sources()
         for name in sources:
-            require_choice("--corpora", name, [*(n for n in READERS if n not in PROBES), PHRASES])
+            require_choice(
+                "--corpora", name, [*(n for n in (*READERS, *AUTHORED) if n not in PROBES), PHRASES]
+            )
         names = [name for name in sources if name != PHRASES]
         train = {name: list(_in_pieces(load_set(name, "train"))) for name in names}
         dev = {name: load_set(name, "dev") for name in names}
@@ -106,7 +108,7 @@ def _key(text: str) -> str:
 def _in_pieces(rows: Iterable[Conversation]) -> Iterator[Conversation]:
     """Long chats as pairs of turns, so that one chat doesn't fill a batch."""
     for row in rows:
-        if len(row.turns) > 8:
+        if len(row.turns) > 8 and not row.alternatives:
             yield from (Conversation(row.turns[n : n + 2]) for n in range(0, len(row.turns), 2))
         else:
             yield row
