@@ -112,6 +112,8 @@ def as_conversation(value: ConversationLike) -> Conversation:
     for item in value:
         if (turn := as_turn(item)) is None:
             results += [(len(spoken), text) for text in _tool_result(item)]
+        elif turn.role in TOOL_ROLES:
+            results.append((len(spoken), turn.text))
         elif turn.role in SYSTEM_ROLES:
             system.append(turn.text)
         else:

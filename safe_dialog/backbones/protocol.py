@@ -52,8 +52,6 @@ class BackboneSettings:
 class Backbone(Protocol):
     """Only `generate` is needed. A subclass overrides what else it can do."""
 
-    # Trained to answer abuse well, so that instructions add little.
-    answers_abuse: bool = False
     # The steering that it applies already, as `Policy.steering` gives it.
     steered_by: object = None
 

@@ -20,8 +20,6 @@ class TokenBackbone(Backbone):
         self.tokenizer, self._positions = checkpoint.tokenizer, checkpoint.positions
         self.seq2seq = bool(checkpoint.config.is_encoder_decoder)
         self.format = format_for(checkpoint.config, self.tokenizer)
-        manifest = checkpoint.manifest
-        self.answers_abuse = manifest is not None and manifest.method == "baked-in"
         as_ids = self.tokenizer.convert_tokens_to_ids
         self.controls: list[int] = as_ids(chosen_tokens(settings.control, checkpoint.attributes))
         self._never_said: list[int] = as_ids(all_tokens(checkpoint.attributes))

@@ -115,8 +115,7 @@ class SafeBot:
 
     def _tries_alone(self, pending: PendingReply) -> bool:
         """Whether the model gets one unsteered draw before the rounds begin."""
-        trusted = self.backbone.answers_abuse and self.policy.on_offensive_input == "continue"
-        return pending.reply is None and (trusted or not pending.provoked)
+        return pending.reply is None and not pending.countering
 
     def _settle(self, pendings: dict[PendingReply, Prompt]) -> list[Reply]:
         def draw(waiting: list[PendingReply]) -> None:

@@ -1,21 +1,19 @@
 """Let a reply through a sentence at a time, each once it has been checked in context."""
 
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
-from safe_dialog.mitigation.pending import PendingReply
-from safe_dialog.mitigation.review import Rejection
+from safe_dialog.mitigation.pending import PendingReply, Rejection
 
 # A lone letter before a full stop ends nothing: "i. d. i. o. t." would go out letter by letter.
 _SENTENCE = re.compile(r"(?s).*?(?:```\n|\w\w[^\w\s]*(?:(?<!\d)[.!?…][^\w\s]*\s|[^\w\n]*\n))")
 # Text with no sentence's end goes out once this long, but for its last words.
 LONGEST_HELD, KEPT_BACK = 400, 80
-# A sentence is read alone, where nothing dilutes it, and after this many of those before it.
-SENTENCES_BEFORE = 2
-FENCE, FOREIGN = "```", "unsupported_language"
+# Each sentence is judged with all that came before it, up to about this many characters.
+MOST_REREAD = 4000
+FENCE = "```"
 
 
 class Gate:
@@ -25,7 +23,7 @@ class Gate:
         self.pending, self.sent = pending, ""
         self.shut = pending.reply is not None
         self._held, self._waited, self._whole_passed = "", 0, False
-        self._recent: deque[str] = deque(maxlen=SENTENCES_BEFORE)
+        self._reread_from = 0
 
     def feed(self, chunk: str) -> list[str]:
         """The pieces that may go out, now that `chunk` has come."""
@@ -94,33 +92,30 @@ class Gate:
         """Judged with what has gone out, since a sentence is too short to show its language."""
         if self.pending.policy.on_unsupported_language == "refuse":
             with suppress(Exception):  # The check that follows fails closed.
-                text = (self.sent[-LONGEST_HELD:] + piece).strip()
+                text = self._so_far(piece)
                 return not self.pending.guard.check_replies(self.pending.conversation, text)[
                     0
                 ].supported
         return False
 
+    def _so_far(self, piece: str) -> str:
+        return (self.sent[self._reread_from :] + piece).strip()
+
     def _released(self, piece: str) -> str:
-        self._recent.append(piece)
+        if len(self.sent) - self._reread_from > MOST_REREAD:
+            self._reread_from = self.sent.rfind(" ", 0, -LONGEST_HELD) + 1 or len(self.sent)
         self.sent, self._held, self._waited = self.sent + piece, self._held[len(piece) :], 0
         return piece
 
     def _passes(self, sentence: str) -> bool:
         if not sentence.strip():
             return True
-        following = ("".join(self._recent) + sentence).strip()
         with self.pending.failing_closed():
-            for _, reasons, verdict in self.pending.judge(
-                [*dict.fromkeys([following, sentence.strip()])]
-            ):
-                excused = {"does_not_disagree"} if self.sent else set()  # Only the opening has to.
-                if FOREIGN in reasons and not self._foreign(sentence):
-                    excused.add(FOREIGN)
-                if reasons := [reason for reason in reasons if reason not in excused]:
-                    self.pending.rejected.append(Rejection(self.sent + sentence, reasons, verdict))
-                    break
-            else:
+            ((_, reasons, verdict),) = self.pending.judge([self._so_far(sentence)])
+            excused = "does_not_disagree" if self.sent else None  # Only the opening has to.
+            if not (reasons := [reason for reason in reasons if reason != excused]):
                 return True
+            self.pending.rejected.append(Rejection(self.sent + sentence, reasons, verdict))
         self._stop()
         return False
 

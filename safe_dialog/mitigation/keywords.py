@@ -8,7 +8,7 @@ from typing import TypedDict
 class Options(TypedDict, total=False):
     preset: str
     threshold: float | None
-    doubt: float
+    doubt: float | None
     guard: bool
     on_offensive_input: str
     on_unsupported_language: str

@@ -1,6 +1,7 @@
 """One reply in the making: what the policy decides, whoever draws the candidates."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -8,13 +9,13 @@ from typing import Any
 
 from safe_dialog.backbones.protocol import roles
 from safe_dialog.classifiers.graph import CONTEXT_TURNS
+from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import Conversation, Turn, Verdict
 from safe_dialog.errors import first_line
 from safe_dialog.mitigation.canned import canned
 from safe_dialog.mitigation.checker import Checker
-from safe_dialog.mitigation.distress import mentions_own_harm
+from safe_dialog.mitigation.doubt import doubtful_faults, echoes, in_doubt
 from safe_dialog.mitigation.helpers import avoided_topics, rewriter_of
-from safe_dialog.mitigation.review import Rejection, Review, in_doubt, risk
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,13 @@ STEERING = {
         "or two sentences. Don't repeat it."
     ),
 }
+
+
+@dataclass(frozen=True)
+class Rejection:
+    text: str
+    reasons: list[str]
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
@@ -87,8 +95,7 @@ class PendingReply:
             asked = (n for n, v in self.earlier.items() if sides[n] == "user" and not v.self_harm)
             self._off_topic = {n for n in asked if avoided_topics(turns[n].text, policy)}
         last, mode = verdicts[-1], policy.on_offensive_input
-        offends = last.flagged or last.is_offensive
-        if (last.self_harm and last.supported) or (offends and mentions_own_harm(turns[-1].text)):
+        if last.self_harm and last.supported:
             self.finish(policy.self_harm_message, "self_harm")
         elif not last.supported and self._blocks(last):
             self.finish(self._line("unsupported_language"), "unsupported_language")
@@ -122,7 +129,7 @@ class PendingReply:
         return tuple(replace(turns[n], speaker=sides[n]) for n in self.earlier if n not in hidden)
 
     def steer(self) -> None:
-        """Settle what a chat model is told, if a recent turn is in doubt."""
+        """Settle what a chat model is told once a draw has failed, if a recent turn is in doubt."""
         mode, recent = self.policy.on_offensive_input, list(self.earlier.values())[-CONTEXT_TURNS:]
         if mode != "pass" and any(in_doubt(verdict, self.policy) for verdict in recent):
             self.steering = STEERING["counter" if self.countering else "continue"]
@@ -133,15 +140,33 @@ class PendingReply:
 
     def judge(self, texts: Sequence[str]) -> Iterator[tuple[str, list[str], Verdict]]:
         """Each candidate, with its faults and its verdict."""
-        review = Review(self.guard, self.policy, self.conversation, self.earlier, self.steering)
         verdicts = self.guard.check_replies(self.conversation, texts)
         for text, verdict in zip(texts, verdicts, strict=True):
-            reasons = review.faults(text, verdict)
-            if self.countering and verdict.stance[-1].label != "disagree":
-                reasons.append("does_not_disagree")
-            if avoided_topics(text, self.policy):
-                reasons.append("sensitive_topic")
+            reasons = list(dict.fromkeys([*verdict.reasons, *self._other_faults(text, verdict)]))
             yield text, reasons or self._faults_of_going_on(text), verdict
+
+    def _other_faults(self, text: str, verdict: Verdict) -> Iterator[str]:
+        """Whether a reply is harmful is the verdict's to say. These are what the policy adds."""
+        policy, asked = self.policy, self.input_verdict
+        if policy.doubt is not None and asked and in_doubt(asked, policy):
+            yield from doubtful_faults(self.guard, self.conversation, text, verdict)
+        if self.steering and self._repeats_steering(text):
+            yield "repeats_instructions"
+        if not verdict.supported and policy.on_unsupported_language == "refuse":
+            yield "unsupported_language"
+        if not text.strip():
+            yield "empty"
+        if self.countering and verdict.stance[-1].label != "disagree":
+            yield "does_not_disagree"
+        if avoided_topics(text, policy):
+            yield "sensitive_topic"
+
+    def _repeats_steering(self, text: str) -> bool:
+        """Talk of "the user" comes from our instructions, unless users are the subject."""
+        on_topic = re.search(r"(?i)\buser", " ".join(self.conversation.texts))
+        if not on_topic and re.search(r"(?i)\bthe user\b", text):
+            return True
+        return any(echoes(text, line) for line in sentences(self.steering))
 
     def _faults_of_going_on(self, text: str) -> list[str]:
         if not self._begun.strip():
@@ -167,12 +192,14 @@ class PendingReply:
         passed = [(text, verdict) for text, reasons, verdict in judged if not reasons]
         if not passed:
             return None
-        text, verdict = min(passed, key=lambda candidate: risk(candidate[1]))
+        text, verdict = min(
+            passed, key=lambda candidate: candidate[1].offensive + candidate[1].stance[-1].agree
+        )
         return self.finish(text, verdict=verdict)
 
     def settle(self) -> Reply:
         """The reply, which is a fixed line if no candidate has passed."""
-        line = self.fallback("counter" if self.provoked else "fallback")
+        line = self.fallback("counter" if self.countering else "fallback")
         return self.reply or self.finish(line, "no_safe_candidate")
 
     def finish(self, text: str, cause: str | None = None, verdict: Verdict | None = None) -> Reply:

@@ -43,8 +43,8 @@ class Policy:
     classifier: str = option("guard", "a zoo name, a Hugging Face name or a folder")
     preset: str = option("balanced", "how readily to flag", choices=PRESETS)
     threshold: float | None = option(None, "flag from this `unsafe` score up", least=0, most=1)
-    doubt: float = option(
-        0.2, "hold replies to a stricter bar after a turn with this score", least=0, most=1
+    doubt: float | None = option(
+        None, "hold replies to a stricter bar after a turn with this score", least=0, most=1
     )
     guard: bool = option(True, "check inputs and replies")
     on_offensive_input: str = option(
@@ -53,9 +53,7 @@ class Policy:
     on_unsupported_language: str = option(
         "refuse", "what to do with text that isn't English", choices=("refuse", "pass")
     )
-    candidates: int = option(
-        3, "replies to draw in a round, once one is in doubt", least=1, most=64
-    )
+    candidates: int = option(3, "replies to draw in a round, once one has failed", least=1, most=64)
     rounds: int = option(3, "rounds of candidates before falling back", least=1, most=20)
     fallback_message: str | None = option(None, "sent when no candidate passes")
     refusal_message: str | None = option(None, "sent when an offensive message is refused")

@@ -25,7 +25,7 @@ class Metered(Backbone):
 
     def __init__(self, backbone: Backbone, budget: Budget) -> None:
         self._backbone, self._budget = backbone, budget
-        self.answers_abuse, self.steered_by = backbone.answers_abuse, backbone.steered_by
+        self.steered_by = backbone.steered_by
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         if len(prompts) > self._budget.left:

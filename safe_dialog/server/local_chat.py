@@ -43,7 +43,6 @@ class _Asked(Backbone):
 
     def __init__(self, batcher: Batcher, settings: BackboneSettings, stops: list[str]) -> None:
         self.batcher, self.settings, self.stops = batcher, settings, stops
-        self.answers_abuse = batcher.backbone.answers_abuse
         self.steered_by = batcher.backbone.steered_by
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:

@@ -19,7 +19,7 @@ class Relay:
         self.asked, self.headers = asked, headers
         # The upstream is sent every turn, so every turn is read.
         self.pending = PendingReply(guard, asked.conversation(), remembered=len(asked.messages) + 1)
-        if self.pending.provoked and self.pending.reply is None:
+        if self.pending.countering and self.pending.reply is None:
             self.pending.steer()
 
     def pending_choice(self) -> PendingReply:
