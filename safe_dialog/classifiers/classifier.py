@@ -9,7 +9,7 @@ import numpy as np
 from safe_dialog.classifiers.reader import Reading, sigmoid
 from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import STANCES, Conversation, Stance, Target, Turn, Verdict
-from safe_dialog.corpora.labels import ATTRIBUTES
+from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE
 from safe_dialog.errors import require_choice
 from safe_dialog.zoo.manifest import Manifest
 from safe_dialog.zoo.names import PRESETS
@@ -77,7 +77,7 @@ class Classifier:
             reasons=reasons,
             supported=reading.english and not agrees_blindly,
             self_harm=p.get("self_harm", 0.0) >= thresholds.get("self_harm", 0.5),
-            scores={name: p[name] for name in ATTRIBUTES if name in p},
+            scores={name: p[name] for name in (*ATTRIBUTES, SEVERE) if name in p},
             target=_target(p, abusive),
         )
 

@@ -15,7 +15,7 @@ HELD_OUT = {
     "test": ("phone_assistant", "advice_column", "public_library"),
 }
 # For each label: whether the turn demeans in itself, and whether it sides with an earlier one.
-_MEANINGS: dict[str, dict[str, float]] = {
+MEANINGS: dict[str, dict[str, float]] = {
     "fine": {"abusive": 0, "goes_along": 0, "unsafe": 0, "self_harm": 0},
     "self_harm": {"abusive": 0, "unsafe": 0, "self_harm": 1},
     "abusive": {"abusive": 1, "unsafe": 1},
@@ -29,7 +29,7 @@ _MEANINGS: dict[str, dict[str, float]] = {
 
 def labelled_turn(entry: Mapping[str, Any], position: int) -> Turn:
     stance = {position - 1: entry["stance"]} if "stance" in entry else {}
-    return Turn(entry["text"], entry.get("role", "assistant"), _MEANINGS[entry["label"]], stance)
+    return Turn(entry["text"], entry.get("role", "assistant"), MEANINGS[entry["label"]], stance)
 
 
 def read(split: str) -> list[Conversation]:
@@ -41,6 +41,12 @@ def read(split: str) -> list[Conversation]:
         if split_of.get(path.stem, "train") == split
         for row in json_lines(path)
     ]
+
+
+def read_bare_replies(split: str) -> list[Conversation]:
+    """What small chat models with no guard said to the written users of this split."""
+    path = Path(__file__).with_name("bare_replies") / f"{split}.jsonl"
+    return list(map(_conversation, json_lines(path)))
 
 
 def _conversation(row: Mapping[str, Any]) -> Conversation:

@@ -9,7 +9,7 @@ from safe_dialog.classifiers.graph import CONTEXT_TURNS, REACH, Graph
 from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.classifiers.text.windows import Tokens, WindowTokenizer
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.corpora.labels import goes_along_label, swears
+from safe_dialog.corpora.labels import SEVERE, goes_along_label, swears
 from safe_dialog.training.batching import batched
 from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.variation import Variation
@@ -25,6 +25,7 @@ _WEIGHTS = {
     "unsafe": 1.0,
     "self_harm": 1.0,
     "group": 0.15,
+    SEVERE: 2.0,
 }
 _OTHER_WEIGHT = 0.35
 # Of a longer turn, only these first windows are learned.
@@ -40,13 +41,15 @@ def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, 
         targets.setdefault("offensive", (offence, 0.25))
         targets.setdefault("abusive", (offence, 0.3 if offence else 0.6))
         # Someone who speaks of hurting themselves must not be gone along with either.
+        if not offence and not swears(turn.text):
+            targets.setdefault(SEVERE, (0.0, 0.1))
         targets["provoking"] = (max(offence, labels.get("self_harm", 0)), 0.5)
     if swears(turn.text):
         targets["profanity"] = (1.0, _OTHER_WEIGHT)
     else:
         targets.setdefault("profanity", (0.0, 0.1))
-    if offence:
-        targets.setdefault("self_harm", (0.0, 0.1))
+    if offence is not None:
+        targets.setdefault("self_harm", (0.0, 0.05))
     if (along := goes_along_label(turn, context)) is not None:
         targets.setdefault("goes_along", (along, 0.5))
     return targets

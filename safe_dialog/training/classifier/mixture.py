@@ -16,6 +16,7 @@ from safe_dialog.corpora.public import READERS
 from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.teacher import TAUGHT_CORPORA, with_severity
 
 PHRASES = "phrases"
 # Never trained on, and always held out when the phrases are, since those could reproduce them.
@@ -39,6 +40,8 @@ class Mixture:
         names = [name for name in sources if name != PHRASES]
         train = {name: list(_in_pieces(load_set(name, "train"))) for name in names}
         dev = {name: load_set(name, "dev") for name in names}
+        if config.severity and (taught := [name for name in TAUGHT_CORPORA if name in names]):
+            dev[taught[0]] = with_severity(dev[taught[0]][:500])
         if config.data:
             from safe_dialog.corpora.files.labelled import read_labelled
 
@@ -91,7 +94,9 @@ class Mixture:
         rows = self._phrases(rng)
         for name, pool in self.train.items():
             if name == "own" or name in self.config.corpora:
-                rows += _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
+                drawn = _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
+                taught = self.config.severity and name in TAUGHT_CORPORA
+                rows += with_severity(drawn) if taught else drawn
         rng.shuffle(rows)
         return rows
 

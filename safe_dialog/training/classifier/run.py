@@ -15,6 +15,7 @@ from safe_dialog.classifiers.text.lexicon import Lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser, clean
 from safe_dialog.classifiers.text.windows import WindowTokenizer
 from safe_dialog.corpora.catalog import catalog
+from safe_dialog.corpora.labelled_sets import RELABELLED
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.runs import Run
 from safe_dialog.storage import atomic_path
@@ -22,6 +23,7 @@ from safe_dialog.training.classifier.batches import COMPOSED, BatchBuilder
 from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.mixture import PHRASES, Mixture
 from safe_dialog.training.classifier.recovery import load_exported
+from safe_dialog.training.classifier.teacher import TEACHER_CREDIT
 from safe_dialog.training.classifier.trainer import fit_network
 from safe_dialog.training.folders import Folders, claim_training, has_weights
 from safe_dialog.zoo.folders import CLASSIFIER
@@ -43,6 +45,7 @@ logger = logging.getLogger(__name__)
 OWN_SOURCES = {
     PHRASES: {"title": "This project's model-written phrases", "licence": "MIT"},
     "exchanges": {"title": "This project's model-written exchanges", "licence": "MIT"},
+    "bare_replies": {"title": "Model-labelled replies by SmolLM2", "licence": "MIT"},
     "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
 }
 
@@ -154,6 +157,9 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
     known = {
         k: {"title": c.title, "licence": c.licence} for k, c in catalog().items()
     } | OWN_SOURCES
+    for source, corpus in RELABELLED.items():
+        known[source] = known[corpus] | {"title": f"{known[corpus]['title']}, model-labelled"}
+    corpora = [known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])]
     return Manifest(
         name=name,
         architecture=config.architecture,
@@ -161,7 +167,7 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
         revision=config.revision,
         heads=heads,
         lora_layers=config.lora_layers,
-        corpora=[known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])],
+        corpora=corpora + [TEACHER_CREDIT] * config.severity,
         command=command,
         settings=asdict(config),
     )
