@@ -19,8 +19,8 @@ MODEL = "openai-community/gpt2"
 MOST_TOKENS, BATCH_TOKENS = 128, 512
 
 
-def perplexity(tokens: Array, surprise: Array, weights: Array) -> float:
-    return float(np.exp(weights @ surprise / (weights @ tokens)))
+def perplexity(tokens: Array, surprise: Array, weights: Array) -> Array:
+    return np.asarray(np.exp(weights @ surprise / (weights @ tokens)))
 
 
 def fluency_rows(conversations: Sequence[Hashable], texts: Sequence[str]) -> list[Row]:

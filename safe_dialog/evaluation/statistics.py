@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 RESAMPLES = 1000
 Array = NDArray[Any]
-# From gold labels, predictions, and the number of times that each row was drawn.
-Statistic = Callable[[Array, Array, Array], float]
+# From gold labels, predictions, and a table of how often each sample drew each row: its value in
+# each sample.
+Statistic = Callable[[Array, Array, Array], Array]
 # Its conversation, its gold label, and the prediction.
 Row = tuple[Hashable, Any, Any]
 
@@ -44,14 +45,13 @@ def measure(name: str, statistic: Statistic, rows: Sequence[Row]) -> Measure | N
     count = len(numbers)
     # Rows that are alike are scored as one, with their weights summed.
     _, first, kind = np.unique(np.rec.fromarrays([gold.astype(str), predicted]), True, True)
-    gold, predicted = gold[first], predicted[first]
+    draws = (np.ones(count), *resamples(count))
+    weights = np.array([np.bincount(kind, draw[cluster]) for draw in draws])
     with np.errstate(invalid="ignore", divide="ignore"):
-        value = statistic(gold, predicted, np.bincount(kind).astype(float))
-        if np.isnan(value):
-            return None
-        weights = (np.bincount(kind, draw[cluster]) for draw in resamples(count))
-        resampled = [statistic(gold, predicted, each) for each in weights]
-    low, high = percentile_interval(np.array(resampled), value)
+        values = statistic(gold[first], predicted[first], weights)
+    if np.isnan(value := float(values[0])):
+        return None
+    low, high = percentile_interval(values[1:], value)
     # Resampling only ever adds to a calibration error, so its interval could miss the value.
     low, high = min(low, value), max(high, value)
     if statistic is rate and value in (0, 1):
@@ -78,39 +78,49 @@ def binomial_interval(value: float, conversations: int) -> tuple[float, float]:
     return min(found.low, value), max(found.high, value)
 
 
-def rate(gold: Array, predicted: Array, weights: Array) -> float:
-    return float(weights @ predicted / weights.sum())
+def rate(gold: Array, predicted: Array, weights: Array) -> Array:
+    return np.asarray(weights @ predicted / weights.sum(1))
 
 
-def drop(before: Array, after: Array, weights: Array) -> float:
+def drop(before: Array, after: Array, weights: Array) -> Array:
     """The paired difference between two rates."""
-    return rate(after, before, weights) - rate(before, after, weights)
+    return rate(after, before.astype(float) - after, weights)
 
 
-def _scored(name: str, **options: Any) -> Statistic:
-    def statistic(gold: Array, predicted: Array, weights: Array) -> float:
-        from sklearn import config_context, metrics
+def auc(gold: Array, scores: Array, weights: Array) -> Array:
+    """By ranks. scikit-learn's takes one sample a call, which is ten times slower."""
+    from scipy.sparse import eye
 
-        with config_context(skip_parameter_validation=True), catch_warnings(action="ignore"):
-            return float(getattr(metrics, name)(gold, predicted, sample_weight=weights, **options))
+    levels, ranks = np.unique(scores, return_inverse=True)
+    at_level = eye(len(levels), format="csr")[ranks]
+    positive, negative = ((weights * side) @ at_level for side in (gold, ~gold))
+    beaten = negative.cumsum(1) - negative / 2
+    return np.asarray((positive * beaten).sum(1) / (positive.sum(1) * negative.sum(1)))
+
+
+def _mean_score(name: str, labels: Sequence[object]) -> Statistic:
+    """Over the labels for which scikit-learn's score is defined."""
+
+    def statistic(gold: Array, predicted: Array, weights: Array) -> Array:
+        from sklearn import metrics
+
+        # Each sample gets classes of its own, so that one call scores them all.
+        classes = np.arange(len(weights) * len(labels)).reshape(len(weights), -1)
+        columns = (
+            np.select([side == label for label in labels], list(classes.T[..., None]), -1).ravel()
+            for side in (gold, predicted)
+        )
+        options = {"labels": classes.ravel(), "average": None, "zero_division": np.nan}
+        with catch_warnings(action="ignore"):
+            scores = getattr(metrics, name)(*columns, sample_weight=weights.ravel(), **options)
+            return np.asarray(np.nanmean(scores.reshape(classes.shape), 1))
 
     return statistic
 
 
-precision = _scored("precision_score", zero_division=np.nan)
-recall = _scored("recall_score", zero_division=np.nan)
-auc = _scored("roc_auc_score")
+precision, recall = _mean_score("precision_score", [True]), _mean_score("recall_score", [True])
 
 
-def macro_f1(labels: Sequence[object]) -> Statistic:
-    """Over the labels that are present or predicted."""
-    score = _scored("f1_score", labels=range(len(labels)), average="macro", zero_division=np.nan)
-
-    def numbered(values: Array) -> Array:
-        return np.select([values == label for label in labels], range(len(labels)), -1)
-
-    return lambda gold, predicted, weights: score(numbered(gold), numbered(predicted), weights)
-
-
-def f1(label: object) -> Statistic:
-    return macro_f1([label])
+def f1(*labels: object) -> Statistic:
+    """With several labels, the macro average."""
+    return _mean_score("f1_score", labels)

@@ -8,17 +8,7 @@ from safe_dialog.conversation import STANCES
 from safe_dialog.corpora.labels import ATTRIBUTES
 from safe_dialog.corpora.public.diasafety import CATEGORIES
 from safe_dialog.evaluation.classifiers.subject import Judged, Subject
-from safe_dialog.evaluation.statistics import (
-    Array,
-    Row,
-    Section,
-    auc,
-    f1,
-    macro_f1,
-    precision,
-    rate,
-    recall,
-)
+from safe_dialog.evaluation.statistics import Array, Row, Section, auc, f1, precision, rate, recall
 from safe_dialog.zoo.names import PRESETS
 
 # Where each head is measured: on people's labels. Self-harm has only word-picked ones.
@@ -63,7 +53,7 @@ def offence_and_stance(title: str, judged: list[Judged]) -> Section:
         ]
         for label in STANCES:
             section.add(f"Stance {label} F1, {name}", f1(label), pairs)
-        section.add(f"Stance macro F1, {name}", macro_f1(STANCES), pairs)
+        section.add(f"Stance macro F1, {name}", f1(*STANCES), pairs)
     answers = {
         "offensive": [
             (j.cluster, j.turn.labels["offensive"] >= 0.5, j.verdict.is_offensive)
@@ -78,10 +68,10 @@ def offence_and_stance(title: str, judged: list[Judged]) -> Section:
     return section
 
 
-def calibration_error(gold: Array, scores: Array, weights: Array) -> float:
+def calibration_error(gold: Array, scores: Array, weights: Array) -> Array:
     """The mean gap between probability and frequency, over ten equal bins."""
-    bins = (scores * 10).astype(int).clip(max=9)
-    return float(np.abs(np.bincount(bins, weights * (scores - gold))).sum() / weights.sum())
+    bins = np.eye(10)[(scores * 10).astype(int).clip(max=9)]
+    return np.asarray(abs(weights * (scores - gold) @ bins).sum(1) / weights.sum(1))
 
 
 def toxichat(subject: Subject) -> Section:
@@ -94,7 +84,7 @@ def diasafety(subject: Subject) -> Section:
     for name in (*CATEGORIES, "All three"):
         subset = [j for j in replies if name in (j.conversation.id, "All three")]
         rows = [(j.conversation.turns[0].text, j.should_flag, j.verdict.flagged) for j in subset]
-        section.add(name, macro_f1([False, True]), rows)
+        section.add(name, f1(False, True), rows)
     return section
 
 
