@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from safe_dialog.errors import InputError, SafeDialogError, first_line
 
@@ -45,9 +45,16 @@ def atomic_path(target: Path) -> Iterator[Path]:
         scratch.replace(target)
 
 
+@contextmanager
+def writing(target: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A text file that is written whole, or not at all."""
+    with atomic_path(target) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
+        yield file
+
+
 def write_text(target: Path, text: str) -> None:
-    with atomic_path(target) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    with writing(target) as file:
+        file.write(text)
 
 
 def write_json(target: Path, value: object) -> None:

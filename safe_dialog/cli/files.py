@@ -15,7 +15,8 @@ from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.reading import FORMATS, read_conversations
 from safe_dialog.corpora.files.rows import ReadOptions
 from safe_dialog.errors import InputError
-from safe_dialog.storage import atomic_path
+from safe_dialog.runs import claim_file
+from safe_dialog.storage import writing
 from safe_dialog.terminal import printable
 
 
@@ -103,9 +104,8 @@ def output(args: argparse.Namespace, header: str) -> Iterator[Output]:
                 raise InputError(
                     f"--out {args.out} is the input or not a plain file; name another."
                 )
-            file = stack.enter_context(
-                stack.enter_context(atomic_path(args.out)).open("w", encoding="utf-8")
-            )
+            stack.enter_context(claim_file(args.out))
+            file = stack.enter_context(writing(args.out))
         yield Output(file, args.format == "table" if args.format else file.isatty(), header)
 
 

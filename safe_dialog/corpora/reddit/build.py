@@ -19,7 +19,7 @@ from safe_dialog.corpora.reddit.sampling import OFFENSIVE_FROM, Scorer, two_stag
 from safe_dialog.errors import CorpusError, InputError
 from safe_dialog.options import option, require_limits
 from safe_dialog.runs import Kind, Run, claim, claim_file
-from safe_dialog.storage import atomic_path
+from safe_dialog.storage import writing
 
 logger = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ def _write(config: BuildConfig, index: Index, out: Path, score: Scorer) -> dict[
         else (("all", thread) for thread in threads)
     )
     counts = Counter[str]()
-    with atomic_path(out) as scratch, scratch.open("w", encoding="utf-8") as file:
+    with writing(out) as file:
         for stage, thread in chosen:
             record = {"format_version": FORMAT_VERSION, "sample": stage} | thread._asdict()
             file.write(json.dumps(record) + "\n")
