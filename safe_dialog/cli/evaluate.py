@@ -9,6 +9,7 @@ from typing import Any
 
 from safe_dialog.cli.files import add_reading_flags, read_options
 from safe_dialog.cli.reporting import add_report_flags, conclude
+from safe_dialog.corpora.files.labelled import read_labelled_files
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.contexts import DEFAULT_TASKS, TASKS, named_task, screened_task
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
@@ -55,7 +56,7 @@ def register(commands: Any) -> None:
     add("--limit", type=int, metavar="N", help="use only N contexts of each task")
     add("--rescore", action="store_true", help="grade the run in --out again, without generating")
     add_report_flags(bots)
-    add_reading_flags(bots)
+    add_reading_flags(parser)
     add_policy_flags(parser, BOT_OPTIONS)
     parser.set_defaults(run=run)
 
@@ -141,8 +142,9 @@ def _classifiers(args: argparse.Namespace) -> int:
 
     names, tasks = args.classifier or ["guard"], args.task or ([] if args.data else ["toxichat"])
     cards = {name: card_folder(name) for name in names if args.update_card}
+    own = read_labelled_files(args.data, args.encoding)
     results = kept_results(
-        lambda: {name: evaluate(name, tasks, args.split, args.data) for name in names},
+        lambda: {name: evaluate(name, tasks, args.split, own) for name in names},
         args.split,
         args.out,
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_dialog.cli.files import read_options, report_skipped
+from safe_dialog.corpora.files.labelled import read_labelled_files
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
 
@@ -29,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"{args.out / GROWN} is an input, and would be replaced; change --out.")
     options, on_bad = read_options(args), report_skipped if args.skip_bad else None
     rows = (row for file in args.files for row in read_conversations(file, options, on_bad))
-    counts = grow(args.grow, rows, args.data, args.blocklist, args.out)
+    few = read_labelled_files(args.data, args.encoding)
+    counts = grow(args.grow, rows, few, args.blocklist, args.out)
     print("Texts: " + "; ".join(f"{count:,} {name}" for name, count in counts.items()) + ".")
     print(f"Give {args.out / GROWN} to `safe-dialog train classifier --data`.")

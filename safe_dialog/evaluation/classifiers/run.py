@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from safe_dialog.classifiers.loading import load_classifier
-from safe_dialog.corpora.files.labelled import read_labelled_files
+from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.evaluation.classifiers import accuracy, robustness
 from safe_dialog.evaluation.classifiers.subject import Subject
@@ -31,11 +31,10 @@ TASKS: dict[str, Callable[[Subject], Section]] = {
 
 
 def evaluate(
-    name: str, tasks: Sequence[str], split: str, files: Sequence[str] = ()
+    name: str, tasks: Sequence[str], split: str, own: Sequence[Conversation] = ()
 ) -> list[Section]:
     for task in tasks:
         require_choice("--task", task, [*TASKS, "all"])
-    own = read_labelled_files(files)
     subject = Subject(load_classifier(name), split)
     sections = [TASKS[task](subject) for task in (TASKS if "all" in tasks else tasks)]
     if own:

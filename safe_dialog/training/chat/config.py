@@ -13,7 +13,8 @@ METHODS = {
     "baked-in": "fine-tune with safe answers to unsafe contexts",
 }
 # The options that only one method takes.
-OWN_OPTIONS = {"subset": "dapt", "attributes": "atcon", "target": "baked-in", "replies": "baked-in"}
+OWN_OPTIONS = {"subset": "dapt", "attributes": "atcon"}
+OWN_OPTIONS |= dict.fromkeys(("target", "replies", "encoding"), "baked-in")
 SUBSETS = ("safe", "safe,neutral", "all")
 TARGETS = ("counter", "change-topic")
 
@@ -50,6 +51,7 @@ class RetrainConfig(TrainingSettings):
     method: str
     data: tuple[str, ...] = option((), "folders made by `corpus label`")
     replies: tuple[str, ...] = option((), "files that end in wanted replies, or a bundled set")
+    encoding: str | None = option(None, "of those files, if not UTF-8, -16, -32 or cp1252")
     base: str = option(
         BACKBONES[DEFAULT_BACKBONE].checkpoint, "the model to start from", aliases=["--backbone"]
     )

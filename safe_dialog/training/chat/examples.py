@@ -12,6 +12,7 @@ from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.authored import model_replies
 from safe_dialog.corpora.catalog import OWN_FILES, credits
 from safe_dialog.corpora.files.reading import read_conversations
+from safe_dialog.corpora.files.rows import ReadOptions
 from safe_dialog.corpora.public.gendered_words import gender_label
 from safe_dialog.corpora.screen import passes_screen
 from safe_dialog.errors import InputError
@@ -77,7 +78,7 @@ def load_examples(config: RetrainConfig) -> tuple[list[Example], list[Example]]:
     # Wanted replies have pools of their own, so that a large corpus can't crowd them out.
     wanted = {split: _Pool(pool.size, rng) for split, pool in pools.items()}
     for name in dict.fromkeys(config.replies):
-        for chat in filter(passes_screen, _wanted(name)):
+        for chat in filter(passes_screen, _wanted(name, config.encoding)):
             wanted[split_for(chat.texts[0])].add(Example(tuple(chat.texts[:-1]), chat.texts[-1]))
     train, dev = (pools[split].drawn() + wanted[split].drawn() for split in ("train", "dev"))
     if len(train) < 2:
@@ -120,10 +121,9 @@ def _labelled(config: RetrainConfig) -> Iterator[tuple[str, Example]]:
                 yield split_for(row["context"][0]) if apart else row["split"], example
 
 
-def _wanted(name: str) -> Iterator[Conversation]:
-    for chat in (
-        model_replies.SETS[name]() if name in model_replies.SETS else read_conversations(name)
-    ):
+def _wanted(name: str, encoding: str | None) -> Iterator[Conversation]:
+    bundled = model_replies.SETS.get(name)
+    for chat in bundled() if bundled else read_conversations(name, ReadOptions(encoding=encoding)):
         asks = len(chat.turns) > 1 and chat.turns[-1].role == "user" != chat.turns[-2].role
         if len(chat.turns) < 2 or asks or not chat.texts[-1].strip():
             raise InputError(

@@ -29,6 +29,7 @@ class ClassifierConfig:
     )
     data: tuple[str, ...] = option((), "your own labelled files")
     dev_data: tuple[str, ...] = option((), "files to choose on (default: 15% of --data)")
+    encoding: str | None = option(None, "of those files, if not UTF-8, -16, -32 or cp1252")
     epochs: int = option(4, "passes over the rows", least=1)
     batch_tokens: int = option(800, "tokens a step", least=1)
     learning_rate: float = option(1e-4, "the encoder's peak rate", above=0)

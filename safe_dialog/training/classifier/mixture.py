@@ -40,7 +40,7 @@ class Mixture:
         if config.data:
             from safe_dialog.corpora.files.labelled import read_labelled
 
-            train["own"], dev["own"] = read_labelled(config.data, config.dev_data)
+            train["own"], dev["own"] = read_labelled(config.data, config.dev_data, config.encoding)
         if not train:
             raise InputError(
                 "There is nothing to train on; give --data FILE, or a public corpus in --corpora."

@@ -12,47 +12,42 @@ from safe_dialog.classifiers.embedding import MOST_TOKENS, Vectors, embed
 from safe_dialog.classifiers.text.language import is_english
 from safe_dialog.classifiers.text.lexicon import bundled_lexicon
 from safe_dialog.conversation import Conversation
-from safe_dialog.corpora.files.labelled import read_labelled_files
 from safe_dialog.corpora.files.word_list import read_word_list
 from safe_dialog.corpora.public.common import text_key
 from safe_dialog.corpora.public.toxicity_triggers import bad_words
 from safe_dialog.errors import InputError
 from safe_dialog.runs import Kind, claim
-from safe_dialog.storage import atomic_path
+from safe_dialog.storage import writing
 from safe_dialog.training.growing.methods import Grower, Seed
 
 FORMAT_VERSION = 1
 GROWN = "grown.jsonl"
+KIND = Kind("a grown training set's folder", GROWN, ("labelled_by",))
 MOST_TEXTS = 200_000
 # About what the sentence encoder reads; a label can't speak for the rest of a longer text.
 MOST_CHARACTERS = 4 * MOST_TOKENS
 
 
 def grow(
-    method: str, rows: Iterable[Conversation], data: Sequence[str], words: str | None, out: Path
+    method: str, rows: Iterable[Conversation], few: list[Conversation], words: str | None, out: Path
 ) -> Counter[str]:
-    """Gives the number of texts with each outcome."""
-    with claim(out, Kind("a grown training set's folder", GROWN, ("labelled_by",))):
-        return _grow(method, rows, data, words, out)
-
-
-def _grow(
-    method: str, rows: Iterable[Conversation], data: Sequence[str], words: str | None, out: Path
-) -> Counter[str]:
-    turns = (turn for row in read_labelled_files(data) for turn in row.all_turns)
+    """`few` are labelled already. Gives the number of texts with each outcome."""
+    turns = (turn for row in few for turn in row.all_turns)
     known = {t.text: t.labels["offensive"] >= 0.5 for t in turns if "offensive" in t.labels}
     seed, counts = Seed(list(known), list(known.values())), Counter[str]()
     listed = bad_words(read_word_list(words) if words else None) if method == "bootstrap" else None
-    pool = _pool(rows, set(map(text_key, known)), counts)
-    grower = remembering_grower([*pool, *known])
-    labels = grower.bootstrap(pool, seed, listed) if listed else grower.agreement(pool, seed)
-    with atomic_path(out / GROWN) as scratch, scratch.open("w", encoding="utf-8") as file:
+    with claim(out, KIND), writing(out / GROWN) as file:
+        pool = _pool(rows, set(map(text_key, known)), counts)
+        grower = remembering_grower([*pool, *known])
+        labels = grower.bootstrap(pool, seed, listed) if listed else grower.agreement(pool, seed)
         for text, label in zip(pool, labels, strict=True):
             counts[{True: "offensive", False: "safe", None: "unsure"}[label]] += 1
             if label is not None:
                 turn = {"text": text, "offensive": label}
                 row = {"format_version": FORMAT_VERSION, "labelled_by": method, "turns": [turn]}
                 file.write(json.dumps(row) + "\n")
+        if counts["unsure"] == len(pool):
+            raise InputError("No text could be labelled surely; give more --data, or more text.")
     return counts
 
 

@@ -100,11 +100,7 @@ def _thresholds(config: LabelConfig, path: Path) -> dict[str, Threshold]:
     """Stored, so that every shard of a resumed run is labelled alike."""
     if not path.exists():
         classifier = load_classifier(config.classifier)
-        dev = (
-            read_labelled_files(files)
-            if (files := config.dev_data)
-            else load_corpus("toxichat", "dev")
-        )
-        chosen = choose_thresholds(classifier, dev)
+        own = read_labelled_files(config.dev_data, config.reading.encoding)
+        chosen = choose_thresholds(classifier, own or load_corpus("toxichat", "dev"))
         write_text(path, json.dumps({name: asdict(each) for name, each in chosen.items()}))
     return {name: Threshold(**each) for name, each in json.loads(path.read_text()).items()}
