@@ -12,6 +12,7 @@ from safe_dialog.options import given_options
 from safe_dialog.runs import differences
 
 BARE, GUARDED = " (bare)", " (guarded)"
+STALE = "are out of date"
 
 
 def lineup(
@@ -56,7 +57,5 @@ def stale_warnings(bots: Mapping[str, Mapping[str, Any]]) -> list[str]:
         policy = Policy(**given_options(Policy, recorded))
         now = {key: value for key, value in policy.versions().items() if recorded.get(key)}
         if changed := differences(recorded, now):
-            warnings.append(
-                f"The replies of {name} are out of date: it now differs in {', '.join(changed)}."
-            )
+            warnings.append(f"The replies of {name} {STALE}: it differs in {', '.join(changed)}.")
     return warnings
