@@ -1,7 +1,7 @@
 """Read a subreddit's newest posts and all their comments into the index, through PRAW."""
 
 import copy
-import sys
+import logging
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -15,6 +15,8 @@ from tqdm import tqdm
 from safe_dialog.corpora.reddit.index import Index
 from safe_dialog.corpora.reddit.items import Item, item_from
 from safe_dialog.errors import CorpusError, first_line
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 # Seconds to wait after each 429 that comes without a Retry-After.
@@ -79,7 +81,7 @@ def _expanded(stub: Any) -> list[Any]:
             return []
         except (prawcore.TooLarge, prawcore.URITooLong):
             if len(stub.children) < 2:
-                tqdm.write(f"Skipped replies to {stub.parent_id}: too large.", file=sys.stderr)
+                logger.warning("Skipped replies to %s: too large.", stub.parent_id)
                 return []
     halves = [copy.copy(stub), copy.copy(stub)]
     halves[0].children, halves[1].children = stub.children[::2], stub.children[1::2]
@@ -92,6 +94,6 @@ def _patiently(request: Callable[[], T]) -> T:
             return request()
         except prawcore.TooManyRequests as error:
             seconds = min(float(error.retry_after or wait), 3600)
-            tqdm.write(f"Reddit asks us to slow down; waiting {seconds:g} s.", file=sys.stderr)
+            logger.info("Reddit asks us to slow down; waiting %g s.", seconds)
             time.sleep(seconds)
     return request()
