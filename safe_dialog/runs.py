@@ -48,7 +48,9 @@ class Kind:
         return False
 
     def found_in(self, folder: Path) -> list[Path]:
-        return [path for pattern in (self.mark, *self.files) for path in folder.glob(pattern)]
+        paths = (path for pattern in (self.mark, *self.files) for path in folder.glob(pattern))
+        # A killed run's scratch folder is no one else's, even if it is all that the run left.
+        return [path for path in paths if not path.parent.match(scratch_name("*", _ANY_TAG))]
 
 
 @dataclass(frozen=True)
@@ -187,5 +189,5 @@ def _locked(lock: Path, what: Path) -> Iterator[None]:
 
 
 def _tidy(folder: Path, pattern: Path) -> None:
-    for scratch in folder.glob(str(pattern)):
+    for scratch in sorted(folder.glob(str(pattern)), reverse=True):
         shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
