@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -83,8 +83,8 @@ def _label(
 
 def _settings(config: LabelConfig) -> dict[str, Any]:
     settings: dict[str, Any] = {"format_version": FORMAT_VERSION} | asdict(config)
-    if config.bot:
-        settings["bot"] = config.bot.recorded()
+    if bot := config.bot:  # It is sampled bare, so its own guard's weights decide nothing.
+        settings["bot"] = replace(bot, guard=False).recorded() | {"guard": bot.guard}
     settings["input"] = list(map(_digest, settings.pop("files")))
     settings |= versions({"the classifier": config.classifier})
     return settings | {"dev_data": list(map(_digest, config.dev_data))}
