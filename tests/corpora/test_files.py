@@ -232,6 +232,10 @@ def test_a_bad_encoding_name(name):
         ReadOptions(encoding=name)
 
 
+def test_a_file_that_is_marked_as_utf8_is_read_so_whatever_is_named(read):
+    assert read("a.txt", RUSSIAN.encode("utf-8-sig"), encoding="cp1251") == [("1", [RUSSIAN])]
+
+
 def test_the_encoding_reaches_each_reader(tmp_path):
     path = tmp_path / "own.csv"
     path.write_text(f"text;label\n{RUSSIAN};0\n", encoding="cp1251")

@@ -46,6 +46,8 @@ def open_text(path: str | Path, encoding: str | None = None) -> Iterator[TextIO]
         for magic, what in _NOT_TEXT.items():
             if head.startswith(magic):
                 raise InputError(f"{shown_name(path)} is {what}.")
+        # One --encoding covers several files, among them our own findings, which have this mark.
+        encoding = "utf_8" if head.startswith(codecs.BOM_UTF8) else encoding
         stream = IterableStream(filter(None, _as_utf8(raw, encoding, b"\0" in head)))
         try:
             yield io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig")
