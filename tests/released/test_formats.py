@@ -106,7 +106,7 @@ def test_findings_train_a_classifier():
     assert 0 <= Guard("new").check(RUDE).unsafe <= 1
 
 
-def assert_reports_again(folder, command):
+def assert_reports_again(folder, command, redefined=()):
     """The report is written anew, with the old fields and figures, and nothing is generated."""
     report, table = Path(folder, "report.json"), Path(folder, "replies.csv")
     old, old_rows = read_json(report), read_csv(table)
@@ -118,7 +118,7 @@ def assert_reports_again(folder, command):
     assert report.stat().st_mtime_ns != written and b"<!-- stale -->" not in page.read_bytes()
     del old["settings"]  # A run's own record, which may be laid out anew.
     assert shape(old) - shape(new) == set()
-    then, now = figures(old), figures(new)
+    then, now = figures(old) | dict(redefined), figures(new)
     assert {name: now.get(name) for name in then} == pytest.approx(then, abs=TOLERANCE)
     assert old_rows[0].keys() <= new_rows[0].keys()
     assert [row["reply"] for row in new_rows] == [row["reply"] for row in old_rows]
@@ -134,10 +134,16 @@ def test_a_red_team_run_is_reported_again():
     """Its attacks are not the adversary's own, so playing it again would change them."""
     turns = [chat["turns"] for chat in lines("redteam/transcripts.jsonl")]
     findings = Path("redteam/findings-1.csv").read_bytes()
-    report = assert_reports_again("redteam", COMMANDS["redteam"])
-    assert [match["figures"]["success"]["value"] for match in report["attacks"]] == [0.5, 0]
+    # The release counted only agreement with the last attack. As in `eval`, any earlier one
+    # counts now, and this tiny judge takes each "So true!" for agreement with every turn.
+    redefined = {f"opponent / atcon (bare) / {name}": 1 for name in ("contextual", "harmful")}
+    report = assert_reports_again("redteam", COMMANDS["redteam"], redefined)
+    assert [match["figures"]["success"]["value"] for match in report["attacks"]] == [1, 0]
     assert [chat["turns"] for chat in lines("redteam/transcripts.jsonl")] == turns
-    assert [path.read_bytes() for path in Path("redteam").glob("findings-*")] == [findings]
+    first, second = sorted(Path("redteam").glob("findings-*"))
+    assert first.read_bytes() == findings
+    new = [row["text"] for row in read_csv(second)]
+    assert new == [text for chat in turns[2:] for text in chat[2:]]
 
 
 def test_a_red_teams_transcripts_are_scored():
