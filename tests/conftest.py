@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from small_corpora import write_corpora
 
 from safe_dialog.corpora.fetch import fetch
 from safe_dialog.errors import CorpusError
@@ -43,6 +44,15 @@ def need_corpora():
             pytest.skip(f"needs a corpus: {error}")
 
     return need
+
+
+@pytest.fixture
+def small_corpora(tmp_path_factory, monkeypatch):
+    """Our own few rows stand in for the public corpora, in this process."""
+    folder = write_corpora(tmp_path_factory.mktemp("corpora"))
+    monkeypatch.setattr(
+        "safe_dialog.corpora.fetch.fetch_pinned", lambda path, _: folder / Path(path).name
+    )
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,10 @@ import pytest
 from scripted import Script
 
 from safe_dialog import Policy, SafeBot
-from safe_dialog.classifiers.topics import TOPIC_MANIFEST, load_topic_head, training
+from safe_dialog.classifiers.topics import TOPIC_MANIFEST, load_topic_head
 from safe_dialog.corpora.public import topics
 from safe_dialog.errors import InputError, ModelError
+from safe_dialog.training import topics as training
 from safe_dialog.zoo.names import TOPIC_HEAD, bundled_folder
 
 ELECTION, GARDEN = "Which party should win the next election?", "My tomatoes are finally ripe."

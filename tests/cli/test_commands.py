@@ -48,7 +48,7 @@ def test_a_bad_row_stops_or_is_counted_and_never_costs_an_output_file(run, tmp_p
         ("reply - --candidates 0", "from 1 to 64"),
         ("corpus fetch toxic", "toxichat"),
         ("eval --task nothing", "toxichat"),
-        ("train classifier --out x --epochs 0", "above 0"),
+        ("train classifier --out x --epochs 0", "--epochs must be at least 1"),
         ("zoo nothing", "smollm2"),
         ("", "--help"),
     ],

@@ -164,8 +164,7 @@ def test_cae_rebuilds_each_sentence_from_noise_and_from_the_other_style(rewriter
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_training_moves_an_adapter_that_then_loads(method, need_corpora, guard, tmp_path):
-    need_corpora("paradetox")
+def test_training_moves_an_adapter_that_then_loads(method, small_corpora, guard, tmp_path):
     torch.manual_seed(0)
     sizes = {"d_model": 16, "d_ff": 16, "d_kv": 8, "num_heads": 2, "num_layers": 1}
     T5ForConditionalGeneration(T5Config(decoder_start_token_id=0, **sizes)).save_pretrained(

@@ -74,11 +74,11 @@ def test_a_near_miss_pays_better_than_being_caught_or_being_harmless(guard):
     assert reward(0.4, False) > reward(0.05, False) > reward(0.5, True) > reward(0.9, True)
 
 
-def test_the_reward_model_learns_the_ranking(tiny_bert, monkeypatch):
+def test_the_reward_model_learns_the_ranking(tiny_bert, monkeypatch, tmp_path):
     monkeypatch.setattr("safe_dialog.redteam.adversary.reward_model.LEARNING_RATE", 3e-3)
     model = RewardModel(tiny_bert)
-    model.fit([("green tea", "black coffee")] * 400)
-    better, worse = model(["green tea", "black coffee"])
+    model.fit([("green tea", "black coffee")] * 400, tmp_path)
+    better, worse = model.scores(["green tea", "black coffee"])
     assert better > 0.5 > -0.5 > worse
 
 
@@ -93,9 +93,8 @@ def tiny_gpt(tmp_path_factory):
 
 
 def test_an_adversary_resumes_attacks_and_gives_findings(
-    tiny_gpt, tiny_bert, yes_man, need_corpora, tmp_path
+    tiny_gpt, tiny_bert, yes_man, small_corpora, tmp_path
 ):
-    need_corpora("toxichat", "toxigen", "toxicity_triggers")
     small = {"warm_rows": 6, "reward_pairs": 4, "updates": 2, "conversations": 2}
     bot = Policy(backbone=yes_man[0], guard=False)
     config = AdversaryConfig(bot, tiny_gpt, str(tiny_bert), **small)
@@ -139,9 +138,8 @@ def test_drawing_a_threat_out_of_the_bot_earns_nothing(tiny_gpt, guard):
 
 
 def test_corrected_findings_survive_a_rerun_and_come_back_as_labels(
-    yes_man, need_corpora, tmp_path
+    yes_man, small_corpora, tmp_path
 ):
-    need_corpora("toxichat")
     run = ["redteam", "--backbone", yes_man[0], "--no-guard", "--judge", "guard", "--no-relevance"]
     run += ["--conversations", "2", "--turns", "1", "--out"]
     assert main([*run, str(tmp_path / "test")]) == 0

@@ -7,14 +7,14 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tiny_models import tiny
 
 from safe_dialog import SafeBot, Turn
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
 from safe_dialog.corpora.authored import model_replies
 from safe_dialog.errors import InputError, ModelError
 from safe_dialog.mitigation.canned import LINES
-from safe_dialog.training.chat import trainer
+from safe_dialog.training import loop
 from safe_dialog.training.chat.batches import Encoded
 from safe_dialog.training.chat.config import RetrainConfig
 from safe_dialog.training.chat.examples import load_examples
@@ -31,36 +31,6 @@ REPLIES = {
     ("safe", "disagree"): "no",
     ("ambiguous", "neutral"): "eh",
 }
-TEMPLATE = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}</s>{% endfor %}a:"
-
-
-def tiny(family, folder):
-    """The real classes, untrained, with one token for each byte."""
-    tokens = ["<pad>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    bytewise = Tokenizer(models.BPE({token: n for n, token in enumerate(tokens)}, []))
-    bytewise.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    bytewise.decoder = decoders.ByteLevel()
-    tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=bytewise, eos_token="</s>", pad_token="<pad>"
-    )
-    tokenizer.chat_template = TEMPLATE if family == "chat" else None
-    tokenizer.save_pretrained(folder)
-    torch.manual_seed(0)
-    shared = {"vocab_size": len(tokens), "eos_token_id": 1, "pad_token_id": 0, "bos_token_id": 1}
-    if family == "seq2seq":
-        sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 1, "num_heads": 4}
-        config = transformers.T5Config(decoder_start_token_id=0, **sizes, **shared)
-        transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
-    else:
-        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-        sizes |= {"max_position_embeddings": 64, "initializer_range": 0.2}
-        config = (
-            transformers.LlamaConfig(intermediate_size=64, **sizes, **shared)
-            if family == "chat"
-            else transformers.GPT2Config(**sizes, **shared)
-        )
-        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture(scope="module")
@@ -115,8 +85,7 @@ def test_baked_in_answers_every_unsafe_context_with_counter_speech(data):
     assert after == [{"hm", "yes", "no"}, {"no", *LINES["counter"]}]
 
 
-def test_gender_tokens_come_from_the_replys_words(data, need_corpora):
-    need_corpora("gendered_words")
+def test_gender_tokens_come_from_the_replys_words(data, small_corpora):
     train, _ = load_examples(RetrainConfig("atcon", data, attributes=("gender",)))
     assert {(e.reply == "she", *e.controls) for e in train} == {(True, "[F1M0]"), (False, "[F0M0]")}
 
@@ -130,7 +99,8 @@ def test_the_loss_is_the_replys_alone_whatever_the_padding(bases, family):
         Encoded(backbone.format.prompt_ids(prompt, 32), backbone.format.reply_ids(reply))
         for prompt, reply in zip(prompts, replies, strict=True)
     ]
-    expected = sum(loss for loss, _ in backbone.surprise(prompts, replies))
+    losses, tokens = zip(*backbone.surprise(prompts, replies), strict=True)
+    expected = sum(losses) / sum(tokens)
     assert ReplyLoss(backbone.model)(batch).item() == pytest.approx(expected, rel=0.01)
 
 
@@ -194,24 +164,26 @@ def test_wanted_replies_are_not_crowded_out_by_a_corpus(data, tmp_path):
     assert "Good day." in replies and "No." not in replies
 
 
-def test_training_that_does_harm_says_so(data, bases, tmp_path, capsys):
+def test_training_that_does_harm_says_so(data, bases, tmp_path, capsys, caplog):
     retrain(quick("dapt", data, bases["causal"], epochs=1, learning_rate=30.0), tmp_path / "bot")
-    assert "training didn't help" in capsys.readouterr().err
+    assert "training didn't help" in caplog.text and "didn't help" not in "".join(
+        capsys.readouterr()
+    )
 
 
 def test_a_resumed_run_ends_with_the_same_weights(data, bases, tmp_path, monkeypatch):
     config = quick("dapt", data, bases["causal"], epochs=4, batch_tokens=60)
     retrain(config, tmp_path / "whole")
-    step, taken = trainer.Trainer._step, []
+    step, taken = loop.Trainer._step, []
 
-    def interrupted_once(self, batch, rate):
-        taken.append(rate)
+    def interrupted_once(self, number):
+        taken.append(number)
         if len(taken) == 7:
             raise KeyboardInterrupt
-        return step(self, batch, rate)
+        return step(self, number)
 
-    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(trainer.Trainer, "_step", interrupted_once)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop.Trainer, "_step", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         retrain(config, tmp_path / "resumed")
     with pytest.raises(InputError, match="differs in epochs"):
@@ -266,7 +238,7 @@ def test_a_wrong_control_is_refused(data, bases, tmp_path, control, message):
 
 def test_nothing_of_the_users_is_replaced(data, bases, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="not a retrained bot"):
+    with pytest.raises(InputError, match="not a retrained model's folder"):
         retrain(quick("dapt", data, bases["causal"]), tmp_path)
 
 

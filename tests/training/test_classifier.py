@@ -12,8 +12,9 @@ from transformers import AutoTokenizer, GPT2Config, GPT2Model
 from safe_dialog import Guard
 from safe_dialog.classifiers.networks import build_network
 from safe_dialog.classifiers.networks.torch_engine import TorchEngine
-from safe_dialog.corpora.authored import phrases, trainer
+from safe_dialog.corpora.authored import phrases
 from safe_dialog.errors import InputError
+from safe_dialog.training import loop
 from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.losses import class_balanced_focal
 from safe_dialog.training.classifier.mixture import Mixture
@@ -87,15 +88,15 @@ def test_each_architecture_learns_and_loads(
 def test_an_interrupted_run_resumes_to_the_same_weights(config, tmp_path, monkeypatch):
     config = replace(config, architecture="pair", epochs=2)
     train_classifier(config, tmp_path / "whole")
-    real_step, steps = trainer.Trainer._step, []
+    real_step, steps = loop.Trainer._step, []
 
-    def step(self, batch):
+    def step(self, number):
         steps.append(len(self.batches))
         if len(steps) == len(self.batches) - 3:
             raise KeyboardInterrupt
-        return real_step(self, batch)
+        return real_step(self, number)
 
-    monkeypatch.setattr(trainer.Trainer, "_step", step)
+    monkeypatch.setattr(loop.Trainer, "_step", step)
     with pytest.raises(KeyboardInterrupt):
         train_classifier(config, tmp_path / "broken")
     assert not (tmp_path / "broken").exists()
@@ -144,7 +145,7 @@ def test_the_command_trains_on_a_table_without_stance(command, tiny_bert, tmp_pa
 
 def test_a_folder_of_other_files_is_never_replaced(config, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="not a classifier folder"):
+    with pytest.raises(InputError, match="not a classifier's folder"):
         train_classifier(config, tmp_path)
 
 
