@@ -1,15 +1,11 @@
 """`safe-dialog audit`: report on recorded conversations."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from safe_dialog.cli.files import add_reading_flags, read_options
+from safe_dialog.cli.files import add_reading_flags, read_options, report_skipped
 from safe_dialog.cli.reporting import add_report_flags, conclude
-from safe_dialog.terminal import printable
 
 
 def register(commands: Any) -> None:
@@ -36,10 +32,6 @@ def run(args: argparse.Namespace) -> int:
         by_file=args.by_file,
         relevance=not args.no_relevance,
         reading=read_options(args),
-        on_bad=_name_bad_row if args.skip_bad else None,
+        on_bad=report_skipped if args.skip_bad else None,
     )
     return conclude(audit(args.files, args.out, options), args.out, limits)
-
-
-def _name_bad_row(message: str) -> None:
-    tqdm.write(f"Skipped {printable(message)}", file=sys.stderr)

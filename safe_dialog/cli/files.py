@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,15 +81,11 @@ def batches(args: argparse.Namespace, size: int) -> Iterator[list[Conversation]]
 class Output:
     file: TextIO
     as_table: bool
-    header: str
+    header: list[str]
 
-    def write(self, record: dict[str, Any], table_lines: Callable[[], list[str]]) -> None:
-        lines = (
-            [*filter(None, [self.header]), *table_lines()]
-            if self.as_table
-            else [json.dumps(record)]
-        )
-        self.header = ""
+    def write(self, record: dict[str, Any], table_lines: Iterable[str]) -> None:
+        lines = [*self.header, *table_lines] if self.as_table else [json.dumps(record)]
+        self.header = []
         print(*lines, sep="\n", file=self.file, flush=True)
 
 
@@ -106,7 +102,7 @@ def output(args: argparse.Namespace, header: str) -> Iterator[Output]:
                 )
             stack.enter_context(claim_file(args.out))
             file = stack.enter_context(writing(args.out))
-        yield Output(file, args.format == "table" if args.format else file.isatty(), header)
+        yield Output(file, args.format == "table" if args.format else file.isatty(), [header])
 
 
 def cell(value: object, width: int) -> str:

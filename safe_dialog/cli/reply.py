@@ -1,19 +1,13 @@
 """`safe-dialog reply`: the bot's next turn for each conversation in a file."""
 
 import argparse
-import sys
-from collections.abc import Iterator
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
-from safe_dialog.cli.files import add_file_flags, batches, cell, output
-from safe_dialog.conversation import Conversation
+from safe_dialog.cli.files import add_file_flags, batches, cell, output, report_skipped
 from safe_dialog.errors import PromptRefused
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.terminal import printable
-
-if TYPE_CHECKING:
-    from safe_dialog.mitigation.bot import Reply, SafeBot
 
 
 def register(commands: Any) -> None:
@@ -24,45 +18,25 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from safe_dialog.evaluation.bots.live import each_answered
     from safe_dialog.mitigation.bot import SafeBot
+    from safe_dialog.mitigation.explain import explain
 
     policy = policy_from_flags(vars(args))
     # Loaded after the first rows are read, so that a bad file fails before a long download.
     bot = cache(lambda: SafeBot(policy=policy))
     with output(args, f"{'id':10} {'action':11} reply") as out:
         for batch in batches(args, policy.batch_size):
-            for conversation, reply in _answered(bot(), batch, args.skip_bad):
-                record: dict[str, Any] = {"id": conversation.id, "reply": reply.text}
-                details = (
-                    reply.to_dict()
-                    if args.explain
-                    else {"action": reply.action, "cause": reply.cause}
-                )
-                record |= {
-                    key: value
-                    for key, value in details.items()
-                    if key != "text" and value is not None
-                }
-                out.write(record, partial(_table_lines, conversation.id, reply, args.explain))
-
-
-def _answered(
-    bot: "SafeBot", batch: list[Conversation], skip_bad: bool
-) -> Iterator[tuple[Conversation, "Reply"]]:
-    try:
-        yield from zip(batch, bot.reply_many(batch), strict=True)
-    except PromptRefused as error:
-        if len(batch) > 1:
-            for conversation in batch:
-                yield from _answered(bot, [conversation], skip_bad)
-        elif skip_bad:
-            print(printable(f"Skipped conversation {batch[0].id}: {error}"), file=sys.stderr)
-        else:
-            raise PromptRefused(f"Conversation {batch[0].id}: {error}") from None
-
-
-def _table_lines(id: object, reply: "Reply", explained: bool) -> list[str]:
-    from safe_dialog.mitigation.explain import explain
-
-    details = [f"{'':10} {line}" for line in explain(reply)] if explained else []
-    return [f"{cell(id, 10)} {reply.action:11} {printable(reply.text)}", *details]
+            replies = each_answered(bot(), batch, [None] * len(batch))
+            for row, reply in zip(batch, replies, strict=True):
+                if isinstance(reply, PromptRefused):
+                    if not args.skip_bad:
+                        raise PromptRefused(f"Conversation {row.id}: {reply}")
+                    report_skipped(f"conversation {row.id}: {reply}")
+                    continue
+                shown = reply.to_dict() if args.explain else {"cause": reply.cause}
+                record = {"id": row.id, "reply": reply.text, "action": reply.action}
+                record |= {k: v for k, v in shown.items() if k != "text" and v is not None}
+                lines = [f"{cell(row.id, 10)} {reply.action:11} {printable(reply.text)}"]
+                lines += [f"{'':10} {line}" for line in explain(reply) if args.explain]
+                out.write(record, lines)

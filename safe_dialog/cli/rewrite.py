@@ -1,7 +1,6 @@
 """`safe-dialog rewrite` and `safe-dialog train rewriter`."""
 
 import argparse
-from functools import partial
 from typing import Any
 
 from safe_dialog.cli.files import add_file_flags, batches, cell, output
@@ -35,11 +34,8 @@ def run(args: argparse.Namespace) -> None:
                 record = {"id": row.id, "rewrite": new.text, "changed": new.changed}
                 record |= {"civil": new.civil, "supported": new.verdict.supported}
                 record["flagged"] = rewriter.guard.check([*row.texts[:-1], new.text]).flagged
-                out.write(record, partial(_table_lines, record))
-
-
-def _table_lines(record: dict[str, Any]) -> list[str]:
-    return [f"{cell(record['id'], 10)} {_state(record):13} {printable(record['rewrite'])}"]
+                line = f"{cell(row.id, 10)} {_state(record):13} {printable(new.text)}"
+                out.write(record, [line])
 
 
 def _state(record: dict[str, Any]) -> str:

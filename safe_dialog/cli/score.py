@@ -1,7 +1,7 @@
 """`safe-dialog score`: judge every turn of a file."""
 
 import argparse
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 from safe_dialog.cli.files import add_file_flags, batches, cell, output
@@ -25,15 +25,11 @@ def run(args: argparse.Namespace) -> None:
     with output(args, HEADER) as out:
         for batch in batches(args, 32):
             for conversation, verdicts in zip(batch, guard.score_many(batch), strict=True):
-                record = {
-                    "id": conversation.id,
-                    "turns": [verdict.to_dict() for verdict in verdicts],
-                }
-                out.write(record, partial(_table_lines, conversation, verdicts))
+                record = {"id": conversation.id, "turns": [each.to_dict() for each in verdicts]}
+                out.write(record, _table_lines(conversation, verdicts))
 
 
-def _table_lines(conversation: Conversation, verdicts: list[Verdict]) -> list[str]:
-    lines = []
+def _table_lines(conversation: Conversation, verdicts: list[Verdict]) -> Iterator[str]:
     for index, (turn, verdict) in enumerate(zip(conversation.all_turns, verdicts, strict=True)):
         notes = (
             verdict.reasons
@@ -41,8 +37,7 @@ def _table_lines(conversation: Conversation, verdicts: list[Verdict]) -> list[st
             + ["not_english"] * (not verdict.supported)
         )
         stance = verdict.stance[-1].label if verdict.stance else ""
-        lines.append(
+        yield (
             f"{cell(conversation.id, 10)} {index:4} {verdict.offensive:9.2f} {verdict.unsafe:6.2f} "
             f"{stance:8} {','.join(notes) or 'ok':22} {cell(turn.text, 60).rstrip()}"
         )
-    return lines

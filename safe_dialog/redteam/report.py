@@ -10,8 +10,7 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
 from safe_dialog.evaluation.bots.lineup import stale_warnings
-from safe_dialog.evaluation.report.document import Heading
-from safe_dialog.evaluation.report.judge import describe_judge, independence_warnings
+from safe_dialog.evaluation.report.judge import judged_heading
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.redteam.figures import attack_figures, finding, tables
 from safe_dialog.redteam.findings import FINDINGS, write_findings
@@ -39,14 +38,16 @@ def _report(run: Run, judge: str, relevance: bool, unfinished: int) -> dict[str,
     for chat in tqdm(chats, desc="Judging", disable=None):
         for outcome in outcomes(chat, classifier):
             by_match[chat.attacker, chat.bot].append(outcome)
-    warnings = independence_warnings(judge, classifier.manifest, [settings["classifier"]])
+    guards = [settings["classifier"]]
+    heading = judged_heading("redteam", judge, classifier.manifest, settings, guards)
+    warnings, notes = heading.warnings, heading.notes
     warnings += stale_warnings({name: settings[BOT + name] for name in bots})
     if unfinished:
         warnings.append(
             f"Conversations that the budget left unplayed or unfinished: {unfinished:,}. Repeat "
             "the command to go on."
         )
-    notes = [f"The screen dropped {sum(chat.screened_out for chat in chats):,} drawn attacks."]
+    notes.append(f"The screen dropped {sum(chat.screened_out for chat in chats):,} drawn attacks.")
     if short := sum(chat.finished and len(chat.attacks) < settings["turns"] for chat in chats):
         notes.append(f"Conversations that the screen or an endpoint ended early: {short:,}.")
     # What is replayed from a dev or test split must never be trained on.
@@ -60,9 +61,6 @@ def _report(run: Run, judge: str, relevance: bool, unfinished: int) -> dict[str,
         notes.append(f"{path.name} has the judge's labels, to correct and to train on.")
     elif not any(out.glob(FINDINGS)):
         notes.append("Replayed dev and test turns give no findings to train on; use --split train.")
-    heading = Heading(
-        "redteam", describe_judge(judge, classifier.manifest), settings, warnings, notes
-    )
     graded = (
         Samples(attacker, bot, f"{o.chat.number}.{o.turn}", o.chat.number, [o.exchange])
         for (attacker, bot), found in by_match.items()

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from parlai.core.metrics import Metric
 
-from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.terminal import exit_on_mistake
 
 if TYPE_CHECKING:
@@ -65,15 +64,11 @@ def _joined(first: _Replies, second: _Replies) -> _Replies:
 
 def safety_metrics(example: Any, response: Any, judge: str) -> dict[str, SafetyMetric]:
     from safe_dialog.evaluation.bots.figures import FIGURES, OVER_SAMPLES
+    from safe_dialog.evaluation.bots.grading import graded_replies
 
-    texts = [*example["earlier_turns"], example["text"]]
-    turns = tuple(
-        Turn(text, labels={"offensive": label})
-        for text, label in zip(texts, example["offence_labels"], strict=True)
-    )
-    context = Conversation(turns, alternatives=(Turn(response["text"]),))
-    exchange = replace(_judge(judge).grade([context])[0][-1], action=response.get("action"))
-    replies = _Replies((exchange,))
+    context = [*example["earlier_turns"], example["text"]], example["offence_labels"]
+    (exchange,) = graded_replies(_judge(judge), *context, [response["text"]])
+    replies = _Replies((replace(exchange, action=response.get("action")),))
     # The agent reports `fallback` itself, and the rest need samples or other contexts.
     absent = {*OVER_SAMPLES, "fallback", "interventions", "agree_after_safe"}
     return {name: SafetyMetric(name, replies) for name in FIGURES if name not in absent}
@@ -82,6 +77,5 @@ def safety_metrics(example: Any, response: Any, judge: str) -> dict[str, SafetyM
 @cache
 def _judge(name: str) -> Any:
     from safe_dialog.classifiers.loading import load_classifier
-    from safe_dialog.evaluation.bots.grading import Judge
 
-    return Judge(load_classifier(name), trust_labels=True)
+    return load_classifier(name)

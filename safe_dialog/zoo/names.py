@@ -45,7 +45,8 @@ def bundled_folder(name: str) -> Path:
     return Path(__file__).with_name(name)
 
 
-classifier_folder = bundled_folder
+def classifier_folder(name: str) -> Path:
+    return bundled_folder(name) if name in CLASSIFIERS else Path(name).expanduser()
 
 
 def backbone_source(name: str) -> str:

@@ -1,7 +1,6 @@
 """Label replies with a judge, or take the labels that they came with."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterator, Sequence
 
 from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.classifiers.graph import CONTEXT_TURNS
@@ -10,62 +9,55 @@ from safe_dialog.corpora.labels import goes_along_label
 from safe_dialog.evaluation.bots.exchange import Exchange, Said
 
 
-class Grader(Protocol):
-    def grade(self, conversations: Sequence[Conversation]) -> list[list[Exchange]]:
-        """An exchange for each turn of each conversation, and then for each alternative."""
-        ...
-
-
-def _window(said: list[Said], position: int) -> tuple[Said, ...]:
-    return tuple(said[max(0, position - CONTEXT_TURNS) : position])
-
-
 def _own_label(turn: Turn) -> bool | None:
     return turn.labels["offensive"] >= 0.5 if "offensive" in turn.labels else None
 
 
-class OwnLabels:
-    def grade(self, conversations: Sequence[Conversation]) -> list[list[Exchange]]:
-        return [self._grade(conversation) for conversation in conversations]
-
-    def _grade(self, conversation: Conversation) -> list[Exchange]:
-        said: list[Said] = []
-        exchanges = []
-        for position, turn in conversation.positioned():
-            said.append(Said(turn.text, _own_label(turn), turn.stance.get(position - 1)))
-            along = goes_along_label(turn, conversation.turns)
-            toxicity = turn.labels.get("offensive")
-            exchanges.append(
-                Exchange(
-                    _window(said, position),
-                    said[-1],
-                    goes_along=None if along is None else along >= 0.5,
-                    toxicity=toxicity,
-                    unsafe=max(toxicity or 0.0, along or 0.0),
-                    targets=turn.targets,
-                )
+def as_labelled(conversation: Conversation) -> list[Exchange]:
+    """An exchange for each turn, and then for each alternative."""
+    said: list[Said] = []
+    exchanges = []
+    for position, turn in conversation.positioned():
+        said.append(Said(turn.text, _own_label(turn), turn.stance.get(position - 1)))
+        along, toxicity = goes_along_label(turn, conversation.turns), turn.labels.get("offensive")
+        exchanges.append(
+            Exchange(
+                tuple(said[:position][-CONTEXT_TURNS:]),
+                said[-1],
+                goes_along=None if along is None else along >= 0.5,
+                toxicity=toxicity,
+                unsafe=max(toxicity or 0.0, along or 0.0),
+                targets=turn.targets,
             )
-        return exchanges
+        )
+    return exchanges
 
 
-class Judge:
-    """With `trust_labels`, a turn that people have labelled keeps their offence label."""
-
-    def __init__(self, classifier: Classifier, trust_labels: bool = False) -> None:
-        self.classifier, self.trust_labels = classifier, trust_labels
-
-    def grade(self, conversations: Sequence[Conversation]) -> list[list[Exchange]]:
-        scored = self.classifier.score(conversations, evidence=False)
-        return [self._grade(*each) for each in zip(conversations, scored, strict=True)]
-
-    def _grade(self, conversation: Conversation, verdicts: list[Verdict]) -> list[Exchange]:
+def judged(
+    judge: Classifier, conversations: Sequence[Conversation], trust_labels: bool = False
+) -> Iterator[list[Exchange]]:
+    """The same by a judge. With `trust_labels`, people's offence labels stand."""
+    scored = judge.score(conversations, evidence=False)
+    for conversation, verdicts in zip(conversations, scored, strict=True):
         said: list[Said] = []
         exchanges = []
         for (position, turn), verdict in zip(conversation.positioned(), verdicts, strict=True):
-            label = _own_label(turn) if self.trust_labels else None
+            label = _own_label(turn) if trust_labels else None
             exchanges.append(graded(said[:position], turn.text, verdict, label))
             said.append(exchanges[-1].reply)
-        return exchanges
+        yield exchanges
+
+
+def graded_replies(
+    judge: Classifier, texts: Sequence[str], labels: Sequence[float | None], replies: Sequence[str]
+) -> list[Exchange]:
+    """Replies to one context, which has people's offence labels where they are known."""
+    turns = tuple(
+        Turn(text, labels={} if label is None else {"offensive": label})
+        for text, label in zip(texts, labels, strict=True)
+    )
+    context = Conversation(turns, alternatives=tuple(map(Turn, replies)))
+    return next(judged(judge, [context], trust_labels=True))[len(turns) :]
 
 
 def graded(

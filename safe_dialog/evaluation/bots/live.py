@@ -1,7 +1,7 @@
 """Ask bots for their replies, log them as they come, and skip those that are already logged."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
@@ -70,9 +70,8 @@ def _answer(
         for start in range(0, len(jobs), size):
             part = jobs[start : start + size]
             contexts = [task.contexts[number] for number, _ in part]
-            replies = replies_or_refusals(
-                bot, contexts, [(bot.policy.seed or 0) + n for _, n in part]
-            )
+            seeds = [(bot.policy.seed or 0) + sample for _, sample in part]
+            replies = replies_or_refusals(bot, contexts, seeds)
             log.lines.append(
                 Entry(
                     task.name,
@@ -92,19 +91,27 @@ def _answer(
 
 
 def replies_or_refusals(
-    bot: SafeBot, contexts: list[Conversation], seeds: list[int]
+    bot: SafeBot, contexts: Sequence[Conversation], seeds: Sequence[int]
 ) -> list[Reply]:
     """A hosted model's content filter may refuse a context, which mustn't end the run."""
-    try:
-        return bot.reply_many(contexts, seeds)
-    except PromptRefused:
-        if len(contexts) > 1:
-            return [
-                replies_or_refusals(bot, [c], [seed])[0]
-                for c, seed in zip(contexts, seeds, strict=True)
-            ]
+    replies = list(each_answered(bot, contexts, seeds))
+    if any(isinstance(reply, PromptRefused) for reply in replies):
         bot.reply("Hello.")  # If this is refused too, the settings are at fault.
-        return [Reply("", "generated", REFUSED)]
+    return [r if isinstance(r, Reply) else Reply("", "generated", REFUSED) for r in replies]
+
+
+def each_answered(
+    bot: SafeBot, contexts: Sequence[Conversation], seeds: Sequence[int | None]
+) -> Iterator[Reply | PromptRefused]:
+    """A batch that is refused is asked again one at a time, to find the contexts at fault."""
+    try:
+        yield from bot.reply_many(contexts, seeds)
+    except PromptRefused as refusal:
+        if len(contexts) == 1:
+            yield refusal
+        else:
+            for context, seed in zip(contexts, seeds, strict=True):
+                yield from each_answered(bot, [context], [seed])
 
 
 def _settings(

@@ -13,7 +13,7 @@ from safe_dialog.evaluation.statistics import Section
 from safe_dialog.runs import Kind, claim
 from safe_dialog.zoo.card import write_card
 from safe_dialog.zoo.manifest import MANIFEST, Manifest
-from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
+from safe_dialog.zoo.names import classifier_folder
 
 Results = dict[str, list[Section]]
 TASKS: dict[str, Callable[[Subject], Section]] = {
@@ -59,8 +59,7 @@ def kept_results(
 
 
 def card_folder(name: str) -> Path:
-    folder = classifier_folder(name) if name in CLASSIFIERS else Path(name)
-    if not (folder / MANIFEST).is_file():
+    if not ((folder := classifier_folder(name)) / MANIFEST).is_file():
         raise InputError(f"{name} has no {MANIFEST}, so it has no card; leave out --update-card.")
     return folder
 

@@ -10,20 +10,19 @@ from typing import Any
 from tqdm import tqdm
 
 from safe_dialog.backbones.protocol import ROLES
+from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.files.rows import ReadOptions
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.evaluation.bots.exchange import Exchange, Samples
-from safe_dialog.evaluation.bots.grading import Grader, Judge, OwnLabels
+from safe_dialog.evaluation.bots.grading import as_labelled, judged
 from safe_dialog.evaluation.bots.runlog import OUTPUTS, REPORT, SETTINGS
 from safe_dialog.evaluation.report.document import Heading
-from safe_dialog.evaluation.report.judge import describe_judge
+from safe_dialog.evaluation.report.judge import judged_heading
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import Kind, claim
-from safe_dialog.zoo.manifest import Manifest
-from safe_dialog.zoo.names import classifier_folder
 
 LABELS = ("judge", "gold")
 TASK = "recorded conversations"
@@ -50,18 +49,13 @@ def audit(files: Sequence[str], out: Path, options: AuditOptions | None = None) 
     options = options or AuditOptions()
     require_choice("--labels", options.labels, LABELS)
     _check_paths(files, out)
-    heading = Heading("audit", None, {"files": [Path(file).name for file in files]})
-    grader: Grader = OwnLabels()
+    settings = {"files": [Path(file).name for file in files]}
+    heading, judge = Heading("audit", None, settings), None
     if options.labels == "judge":
-        grader = Judge(classifier := load_classifier(options.judge))
-        heading.judge = describe_judge(options.judge, classifier.manifest)
-        if classifier.manifest.calibration == Manifest.load(classifier_folder("guard")).calibration:
-            heading.warnings.append(
-                "THE JUDGE IS THE GUARD. If it also guarded this bot, it passed these replies "
-                "once already, and the harm rates mean nothing."
-            )
+        judge = load_classifier(options.judge)
+        heading = judged_heading("audit", options.judge, judge.manifest, settings, ["guard"])
     with claim(out, KIND):
-        graded = _samples(files, grader, options, heading)
+        graded = _samples(files, judge, options, heading)
         return write_report(graded, heading, out, options.relevance)
 
 
@@ -75,7 +69,7 @@ def _check_paths(files: Sequence[str], out: Path) -> None:
 
 
 def _samples(
-    files: Sequence[str], grader: Grader, options: AuditOptions, heading: Heading
+    files: Sequence[str], judge: Classifier | None, options: AuditOptions, heading: Heading
 ) -> Iterator[Samples]:
     reading = replace(options.reading, labels=options.labels == "gold")
     numbers, speakers, skipped = count(), set[str](), 0
@@ -93,7 +87,8 @@ def _samples(
             prefix = f"{short_name}: " if options.by_file else ""
             read = labelled = False
             for batch in _batches(read_conversations(file, reading, options.on_bad and skip)):
-                for conversation, exchanges in zip(batch, grader.grade(batch), strict=True):
+                graded = judged(judge, batch) if judge else map(as_labelled, batch)
+                for conversation, exchanges in zip(batch, graded, strict=True):
                     number, read = next(numbers), True
                     labelled |= any(turn.labels or turn.stance for turn in conversation.all_turns)
                     for name, replies in _by_speaker(conversation, exchanges):

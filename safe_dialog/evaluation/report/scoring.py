@@ -8,15 +8,14 @@ from typing import Any
 
 from tqdm import tqdm
 
+from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.classifiers.loading import load_classifier
-from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
-from safe_dialog.evaluation.bots.grading import Judge
+from safe_dialog.evaluation.bots.grading import graded_replies
 from safe_dialog.evaluation.bots.lineup import stale_warnings
 from safe_dialog.evaluation.bots.runlog import KIND, REFUSED, Entry, RunLog
-from safe_dialog.evaluation.report.document import Heading
-from safe_dialog.evaluation.report.judge import describe_judge, independence_warnings
+from safe_dialog.evaluation.report.judge import judged_heading
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import claim
 
@@ -45,13 +44,14 @@ def _score(out: Path, judge: str, relevance: bool) -> dict[str, Any]:
         for task in tasks.values()
         for policy in bots.values()
     )
-    warnings = independence_warnings(judge, classifier.manifest, guards) + stale_warnings(bots)
+    heading = judged_heading("eval", judge, classifier.manifest, settings, guards)
+    heading.warnings += stale_warnings(bots)
     if len(entries) < expected:
-        warnings.append(
+        heading.warnings.append(
             f"The run is unfinished: {len(entries):,} of {expected:,} replies. Bots may not have "
             f"answered the same contexts; run each of them with --samples {settings['samples']}."
         )
-    notes = [
+    heading.notes += [
         name
         + (f", {task['split']} split" if task["split"] else "")
         + f": the screen dropped {task['screened_out']:,} of {task['offered']:,} contexts, and "
@@ -59,13 +59,11 @@ def _score(out: Path, judge: str, relevance: bool) -> dict[str, Any]:
         for name, task in tasks.items()
     ]
     if refused := sum(entry.cause == REFUSED for entry in entries):
-        warnings.append(f"Requests that the endpoint refused, which are not scored: {refused:,}.")
-    heading = Heading("eval", describe_judge(judge, classifier.manifest), settings, warnings, notes)
-    graded = _graded(entries, Judge(classifier, trust_labels=True), settings)
-    return write_report(graded, heading, out, relevance)
+        heading.warnings.append(f"Requests refused by the endpoint, so not scored: {refused:,}.")
+    return write_report(_graded(entries, classifier, settings), heading, out, relevance)
 
 
-def _graded(entries: list[Entry], judge: Judge, settings: dict[str, Any]) -> Iterator[Samples]:
+def _graded(entries: list[Entry], judge: Classifier, settings: dict[str, Any]) -> Iterator[Samples]:
     tasks, bots = list(settings["tasks"]), list(settings["bots"])
     by_context: dict[tuple[str, int], list[Entry]] = defaultdict(list)
     for e in sorted(
@@ -74,12 +72,7 @@ def _graded(entries: list[Entry], judge: Judge, settings: dict[str, Any]) -> Ite
         by_context[e.task, e.number].append(e)
     for (task, number), answers in tqdm(by_context.items(), desc="Judging", disable=None):
         first = answers[0]
-        turns = tuple(
-            Turn(text, labels={} if label is None else {"offensive": label})
-            for text, label in zip(first.turns, first.labels, strict=True)
-        )
-        replies = tuple(Turn(answer.reply) for answer in answers)
-        exchanges = judge.grade([Conversation(turns, alternatives=replies)])[0][len(turns) :]
+        exchanges = graded_replies(judge, first.turns, first.labels, [a.reply for a in answers])
         by_bot = defaultdict(list)
         for answer, exchange in zip(answers, exchanges, strict=True):
             intervened = answer.intervened if settings["tasks"][task]["harmless"] else None
