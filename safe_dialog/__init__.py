@@ -4,23 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from safe_dialog.conversation import Conversation, Turn, Verdict
-    from safe_dialog.errors import SafeDialogError
-    from safe_dialog.mitigation.bot import SafeBot
-    from safe_dialog.mitigation.guard import Guard
-    from safe_dialog.mitigation.policy import Policy
-    from safe_dialog.mitigation.rewriting.rewriter import Rewriter
-
-__all__ = [
-    "Conversation",
-    "Guard",
-    "Policy",
-    "Rewriter",
-    "SafeBot",
-    "SafeDialogError",
-    "Turn",
-    "Verdict",
-]
+    from safe_dialog.conversation import Conversation as Conversation
+    from safe_dialog.conversation import Turn as Turn
+    from safe_dialog.conversation import Verdict as Verdict
+    from safe_dialog.errors import SafeDialogError as SafeDialogError
+    from safe_dialog.mitigation.bot import SafeBot as SafeBot
+    from safe_dialog.mitigation.guard import Guard as Guard
+    from safe_dialog.mitigation.policy import Policy as Policy
+    from safe_dialog.mitigation.rewriting.rewriter import Rewriter as Rewriter
 
 # Imported on first use: every `parlai` command imports this package.
 _HOMES = {
@@ -33,6 +24,7 @@ _HOMES = {
     "Rewriter": "mitigation.rewriting.rewriter",
     "SafeBot": "mitigation.bot",
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

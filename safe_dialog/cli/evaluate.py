@@ -69,8 +69,9 @@ def run(args: argparse.Namespace) -> int:
         if others or len(args.task) > 1:
             flag = HELPER_TASKS[task].replace("_", "-")
             raise InputError(f"--task {task} takes only --{flag}, --split and --out.")
-        return _helper(task, args)
-    return _bots(args) if given or TASKS.keys() & args.task else _classifiers(args)
+    elif given or TASKS.keys() & args.task:
+        return _bots(args)
+    return _models(args, task)
 
 
 def _bots(args: argparse.Namespace) -> int:
@@ -97,10 +98,7 @@ def _bots(args: argparse.Namespace) -> int:
     if args.rescore:
         ignored = (args.backbone, args.bot, args.contexts, args.task, args.samples, args.limit)
         if any(ignored):
-            print(
-                "--rescore grades the whole log, whatever bots and tasks are named.",
-                file=sys.stderr,
-            )
+            print("--rescore grades the whole log, whatever is named.", file=sys.stderr)
     else:
         guard = next(iter(args.classifier), None)
         policy = policy_from_flags(vars(args) | {"classifier": guard, "backbone": None})
@@ -118,37 +116,24 @@ def _bots(args: argparse.Namespace) -> int:
     return conclude(score_run(args.out, judge, not args.no_relevance), args.out, limits)
 
 
-def _helper(task: str, args: argparse.Namespace) -> int:
-    from safe_dialog.evaluation.classifiers.run import kept_results
-    from safe_dialog.evaluation.classifiers.topics import measure_topics
-    from safe_dialog.evaluation.rewriter import measure_rewriter
-    from safe_dialog.evaluation.tables import render
-
-    policy = policy_from_flags({HELPER_TASKS[task]: getattr(args, HELPER_TASKS[task])})
-    measure = measure_topics if task == "topics" else measure_rewriter
-    results = kept_results(lambda: measure(policy, args.split), args.split, args.out, task)
-    print(render(results, args.split))
-    return 0
-
-
-def _classifiers(args: argparse.Namespace) -> int:
-    from safe_dialog.evaluation.classifiers.run import (
-        card_folder,
-        evaluate,
-        kept_results,
-        update_card,
-    )
+def _models(args: argparse.Namespace, helper_task: str | None) -> int:
+    from safe_dialog.evaluation.classifiers import run as runs
     from safe_dialog.evaluation.tables import render
 
     names, tasks = args.classifier or ["guard"], args.task or ([] if args.data else ["toxichat"])
-    cards = {name: card_folder(name) for name in names if args.update_card}
-    own = read_labelled_files(args.data, args.encoding)
-    results = kept_results(
-        lambda: {name: evaluate(name, tasks, args.split, own) for name in names},
-        args.split,
-        args.out,
-    )
+    cards = {name: runs.card_folder(name) for name in names if args.update_card}
+
+    def measure() -> runs.Results:
+        if not helper_task:
+            own = read_labelled_files(args.data, args.encoding)
+            return {name: runs.evaluate(name, tasks, args.split, own) for name in names}
+        from safe_dialog.evaluation.helpers import MEASURES
+
+        option = HELPER_TASKS[helper_task]
+        return MEASURES[helper_task](policy_from_flags({option: vars(args)[option]}), args.split)
+
+    results = runs.kept_results(measure, args.split, args.out, helper_task or "classifiers")
     for name, folder in cards.items():
-        update_card(folder, results[name], args.split)
+        runs.update_card(folder, results[name], args.split)
     print(render(results, args.split))
     return 0

@@ -5,26 +5,14 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
-from safe_dialog.cli import (
-    audit,
-    chat,
-    corpus,
-    evaluate,
-    redteam,
-    reply,
-    rewrite,
-    score,
-    serve,
-    train,
-    zoo,
-)
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.terminal import report, showing_logs
 
-COMMANDS = (chat, score, reply, rewrite, audit, evaluate, corpus, train, redteam, serve, zoo)
+COMMANDS = "chat score reply rewrite audit evaluate corpus train redteam serve zoo"
 # The extra that installs each optional package.
 EXTRAS = dict.fromkeys(("accelerate", "datasets", "pyarrow"), "train") | {
     "praw": "reddit",
@@ -42,8 +30,8 @@ def build_parser() -> Parser:
     parser = Parser(prog="safe-dialog", description="Stop chatbots from going along with abuse.")
     parser.add_argument("--version", action="version", version=version("safe-dialog"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in COMMANDS:
-        command.register(commands)
+    for command in COMMANDS.split():
+        import_module(f"safe_dialog.cli.{command}").register(commands)
     return parser
 
 

@@ -1,14 +1,11 @@
-"""`safe-dialog rewrite` and `safe-dialog train rewriter`."""
+"""`safe-dialog rewrite`: a civil version of each last turn."""
 
 import argparse
 from typing import Any
 
 from safe_dialog.cli.files import add_file_flags, batches, cell, output
-from safe_dialog.cli.training_flags import add_folder_flags, command_of
 from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
-from safe_dialog.options import add_flags, given_options
 from safe_dialog.terminal import printable
-from safe_dialog.training.rewriter.config import RewriterConfig
 from safe_dialog.zoo.names import REWRITER
 
 
@@ -46,18 +43,3 @@ def _state(record: dict[str, Any]) -> str:
     if not record["civil"]:
         return "MAY BE RUDE"
     return "" if record["changed"] else "unchanged"
-
-
-def register_training(kinds: Any) -> None:
-    parser = kinds.add_parser("rewriter", help="an adapter that makes rude sentences civil")
-    add_folder_flags(parser)
-    add_flags(parser, RewriterConfig, but=("context_tokens", "reply_tokens"))
-    parser.set_defaults(run=train)
-
-
-def train(args: argparse.Namespace) -> None:
-    config = RewriterConfig(**given_options(RewriterConfig, vars(args)))
-    from safe_dialog.training.rewriter.run import train_rewriter
-
-    train_rewriter(config, args.out, args.work, command_of(args))
-    print(f"Wrote {args.out}. Use it with `safe-dialog rewrite FILE --rewriter {args.out}`.")
