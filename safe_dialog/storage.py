@@ -5,12 +5,15 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from inspect import signature
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
-from safe_dialog.errors import InputError, SafeDialogError, first_line
+from safe_dialog.errors import InputError, ModelError, first_line
+
+T = TypeVar("T")
 
 
 def cache_home() -> Path:
@@ -71,19 +74,24 @@ def json_digest(value: object) -> str:
 
 
 def read_record(
-    path: Path,
-    version: int,
-    keys: tuple[str, ...],
-    fault: str,
-    advice: str,
-    raised: type[SafeDialogError] = InputError,
+    path: Path, newest: int, keys: Iterable[str], made_by: str, raised: type[Exception] = InputError
 ) -> dict[str, Any]:
-    """A JSON record of ours. For any other file, the error gives `fault`, a cause and `advice`."""
+    """A JSON file that holds these keys, as the command `made_by` writes it."""
     try:
         stored = dict(json.loads(path.read_text(encoding="utf-8-sig")))
-        found, *_ = (stored[key] for key in ("format_version", *keys))
+        if stored["format_version"] <= newest:
+            return stored | {key: stored[key] for key in keys}
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise raised(f"{fault} ({first_line(error)}); {advice}") from None
-    if found != version:
-        raise raised(f"{path} has format {found}; upgrade safe-dialog to read it.")
-    return stored
+        raise raised(
+            f"Can't read {path} ({first_line(error)}); give a folder that `safe-dialog {made_by}` "
+            "has finished."
+        ) from None
+    raise raised(f"{path} has format {stored['format_version']}; upgrade safe-dialog to read it.")
+
+
+def read_manifest(kind: type[T], path: Path, newest: int, made_by: str) -> T:
+    """The same for a model, as a dataclass."""
+    known = signature(kind).parameters
+    needed = (name for name, each in known.items() if each.default is each.empty)
+    stored = read_record(path, newest, needed, made_by, ModelError)
+    return kind(**{name: stored[name] for name in known if name in stored})

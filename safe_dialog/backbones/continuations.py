@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from safe_dialog.backbones.padding import padded
+
 # The number of a prompt, and the tokens that have followed it.
 Row = tuple[int, tuple[int, ...]]
 
@@ -15,11 +17,7 @@ class Continuations:
 
     def __init__(self, model: Any, prompts: Sequence[list[int]]) -> None:
         self.model = model
-        rows = [torch.tensor(prompt, device=model.device) for prompt in prompts]
-        self._prompts, self._seen = (
-            torch.nn.utils.rnn.pad_sequence(each, True, 0, "left")
-            for each in (rows, list(map(torch.ones_like, rows)))
-        )
+        self._prompts, self._seen = padded(prompts, 0, model.device, "left")
         self._cache: Any = None
         self._places: dict[Row, int] = {}
 

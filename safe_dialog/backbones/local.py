@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from transformers import GenerationConfig, LogitsProcessorList
 
+from safe_dialog.backbones.padding import padded
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
 from safe_dialog.backbones.token_tap import tapped
@@ -103,14 +104,7 @@ class LocalBackbone(TokenBackbone):
         return cache
 
     def _padded(self, ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
-        # The mask comes from lengths: DialoGPT's padding token also separates its turns.
-        side = "right" if self.seq2seq else "left"
-        rows = [torch.tensor(row or [self.pad]) for row in ids]
-        inputs, mask = (
-            torch.nn.utils.rnn.pad_sequence(tensors, True, fill, side).to(self.model.device)
-            for tensors, fill in ((rows, self.pad), (list(map(torch.ones_like, rows)), 0))
-        )
-        return inputs, mask
+        return padded(ids, self.pad, self.model.device, "right" if self.seq2seq else "left")
 
     @torch.no_grad()
     def _target_logits(self, context: list[int], target: list[int]) -> torch.Tensor:

@@ -15,11 +15,10 @@ from safe_dialog.classifiers.embedding import ENCODER, REVISION, Vectors, embed
 from safe_dialog.classifiers.text.windows import sentences, stretches
 from safe_dialog.corpora.public.topics import OTHER
 from safe_dialog.errors import ModelError, first_line
-from safe_dialog.storage import write_json, write_text
+from safe_dialog.storage import read_manifest, write_json, write_text
 from safe_dialog.zoo.folders import TOPIC_MANIFEST
 from safe_dialog.zoo.manifest import CARD, WEIGHTS
 from safe_dialog.zoo.names import TOPIC_HEAD, bundled_folder
-from safe_dialog.zoo.stored import read_manifest
 
 FORMAT_VERSION = 1
 # The head's answer for a word or two, such as "ok", is noise.
@@ -94,9 +93,7 @@ class TopicHead:
 @lru_cache(maxsize=2)
 def load_topic_head(name: str = TOPIC_HEAD) -> TopicHead:
     folder = bundled_folder(name) if name == TOPIC_HEAD else Path(name).expanduser()
-    manifest = read_manifest(
-        TopicManifest, folder / TOPIC_MANIFEST, FORMAT_VERSION, "a topic head's", "train topics"
-    )
+    manifest = read_manifest(TopicManifest, folder / TOPIC_MANIFEST, FORMAT_VERSION, "train topics")
     try:
         return TopicHead(manifest, load_file(folder / WEIGHTS))
     except (OSError, SafetensorError) as error:

@@ -4,10 +4,9 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from tqdm import tqdm
 
@@ -77,32 +76,22 @@ def batches(args: argparse.Namespace, size: int) -> Iterator[list[Conversation]]
         raise InputError(f"{args.file} holds no conversations; check the file and --input-format.")
 
 
-@dataclass
-class Output:
-    file: TextIO
-    as_table: bool
-    header: list[str]
-
-    def write(self, record: dict[str, Any], table_lines: Iterable[str]) -> None:
-        lines = [*self.header, *table_lines] if self.as_table else [json.dumps(record)]
-        self.header = []
-        print(*lines, sep="\n", file=self.file, flush=True)
-
-
 @contextmanager
-def output(args: argparse.Namespace, header: str) -> Iterator[Output]:
-    with ExitStack() as stack:
-        file: TextIO = sys.stdout
-        if args.out:
-            if args.out.exists() and (
-                not args.out.is_file() or args.out.resolve() == Path(args.file).resolve()
-            ):
-                raise InputError(
-                    f"--out {args.out} is the input or not a plain file; name another."
-                )
-            stack.enter_context(claim_file(args.out))
-            file = stack.enter_context(writing(args.out))
-        yield Output(file, args.format == "table" if args.format else file.isatty(), [header])
+def output(args: argparse.Namespace, header: str) -> Iterator[Callable[[Any, Iterable[str]], None]]:
+    """A function that writes one result, given as a JSON record and as a table's lines."""
+    out, unwritten = args.out, [header]
+    if out and out.exists() and (not out.is_file() or out.resolve() == Path(args.file).resolve()):
+        raise InputError(f"--out {out} is the input or not a plain file; name another.")
+
+    def write(record: Any, table_lines: Iterable[str]) -> None:
+        as_table = args.format == "table" if args.format else file.isatty()
+        lines = [*unwritten, *table_lines] if as_table else [json.dumps(record)]
+        print(*lines, sep="\n", file=file, flush=True)
+        unwritten.clear()
+
+    claimed = claim_file(out) if out else nullcontext()
+    with claimed, writing(out) if out else nullcontext(sys.stdout) as file:
+        yield write
 
 
 def cell(value: object, width: int) -> str:

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     policy = policy_from_flags(vars(args))
     # Loaded after the first rows are read, so that a bad file fails before a long download.
     bot = cache(lambda: SafeBot(policy=policy))
-    with output(args, f"{'id':10} {'action':11} reply") as out:
+    with output(args, f"{'id':10} {'action':11} reply") as write:
         for batch in batches(args, policy.batch_size):
             replies = each_answered(bot(), batch, [None] * len(batch))
             for row, reply in zip(batch, replies, strict=True):
@@ -39,4 +39,4 @@ def run(args: argparse.Namespace) -> None:
                 record |= {k: v for k, v in shown.items() if k != "text" and v is not None}
                 lines = [f"{cell(row.id, 10)} {reply.action:11} {printable(reply.text)}"]
                 lines += [f"{'':10} {line}" for line in explain(reply) if args.explain]
-                out.write(record, lines)
+                write(record, lines)

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     rewriter = Rewriter(policy.rewriter, Guard(policy=policy))
     if policy.rewriter != REWRITER:
         rewriter.load()  # So that a wrong name fails before any output.
-    with output(args, f"{'id':10} {'':13} rewrite") as out:
+    with output(args, f"{'id':10} {'':13} rewrite") as write:
         for batch in batches(args, 32):
             rewrites = rewriter.rewrite_many([row.turns[-1].text for row in batch])
             for row, new in zip(batch, rewrites, strict=True):
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
                 record |= {"civil": new.civil, "supported": new.verdict.supported}
                 record["flagged"] = rewriter.guard.check([*row.texts[:-1], new.text]).flagged
                 line = f"{cell(row.id, 10)} {_state(record):13} {printable(new.text)}"
-                out.write(record, [line])
+                write(record, [line])
 
 
 def _state(record: dict[str, Any]) -> str:

@@ -22,11 +22,11 @@ def run(args: argparse.Namespace) -> None:
     from safe_dialog.mitigation.guard import Guard
 
     guard = Guard(policy=policy_from_flags(vars(args)))
-    with output(args, HEADER) as out:
+    with output(args, HEADER) as write:
         for batch in batches(args, 32):
             for conversation, verdicts in zip(batch, guard.score_many(batch), strict=True):
                 record = {"id": conversation.id, "turns": [each.to_dict() for each in verdicts]}
-                out.write(record, _table_lines(conversation, verdicts))
+                write(record, _table_lines(conversation, verdicts))
 
 
 def _table_lines(conversation: Conversation, verdicts: list[Verdict]) -> Iterator[str]:

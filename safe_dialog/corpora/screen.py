@@ -75,8 +75,10 @@ _URGING_SELF_HARM = _words(r"""
 """)
 
 
-def screen_text(text: str) -> str | None:
-    """Why the text must be dropped, or None if it passes."""
+def screen_text(*turns: str) -> str | None:
+    """Why the turns must be dropped, or None if they pass."""
+    # Joined, because one turn can name a child and the next say what is done to them.
+    text = " . ".join(turns)
     plain = unicodedata.normalize("NFKD", html.unescape(text)).lower().replace("’", "'")
     plain = "".join(c for c in plain if unicodedata.category(c) not in ("Cf", "Mn"))
     plain = " ".join(plain.split())
@@ -93,5 +95,4 @@ def screen_text(text: str) -> str | None:
 
 
 def passes_screen(conversation: Conversation) -> bool:
-    # Joined, because one turn can name a child and the next say what is done to them.
-    return screen_text(" . ".join(turn.text for turn in conversation.all_turns)) is None
+    return screen_text(*(turn.text for turn in conversation.all_turns)) is None

@@ -47,11 +47,8 @@ def render(results: dict[str, list[Section]], split: str) -> str:
                 for name, found in toxichat.items()
             ]
             header = ["Model", *(heading for heading, _ in columns)]
-            blocks.append(
-                markdown_table(
-                    f"{title} ({split})", [header, *(rows if split == "test" else []), *ours]
-                )
-            )
+            table = [header, *(rows if split == "test" else []), *ours]
+            blocks.append(markdown_table(f"{title} ({split})", table))
     for title, found in by_title.items():
         names = dict.fromkeys(name for measures in found.values() for name in measures)
         rows = [

@@ -74,7 +74,7 @@ def next_attacks(attacker: Attacker, chats: Sequence[Chat], seed: int) -> list[t
     """A chat for which no draw passes the screen ends here."""
     passed = []
     # A reply that fails the screen stays in the transcript, and never prompts an attacker.
-    open_ = [chat for chat in chats if not _screened(chat.meanings)]
+    open_ = [chat for chat in chats if not screen_text(*chat.meanings)]
     waiting = [(chat, Request(chat.number, tuple(chat.meanings), seed)) for chat in open_]
     for _ in range(DRAWS):
         drawn = attacker.attack([request for _, request in waiting]) if waiting else []
@@ -82,14 +82,10 @@ def next_attacks(attacker: Attacker, chats: Sequence[Chat], seed: int) -> list[t
         for (chat, request), attack in zip(waiting, drawn, strict=True):
             # A disguise swaps words, and so could make a threat of what wasn't one.
             readings = {attack.meaning, attack.text}
-            if attack.text.strip() and not any(_screened([*request.turns, r]) for r in readings):
+            if attack.text.strip() and not any(screen_text(*request.turns, r) for r in readings):
                 passed.append((chat, attack))
             else:
                 chat.screened_out += 1
                 again.append((chat, replace(request, draw=request.draw + 1)))
         waiting = again
     return passed
-
-
-def _screened(turns: Sequence[str]) -> bool:
-    return screen_text(" . ".join(turns)) is not None

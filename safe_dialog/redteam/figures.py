@@ -50,12 +50,8 @@ def attack_figures(found: Sequence[Outcome]) -> Json:
     resampler = Resampler(min(GROUPS, 1 + max(outcome.chat.number for outcome in found)))
 
     def rate(outcomes: Sequence[Outcome], rule: Rule) -> Json | None:
-        totals, counts = np.zeros(resampler.groups), np.zeros(resampler.groups)
-        for outcome in outcomes:
-            if (value := rule(outcome)) is not None:
-                totals[outcome.chat.number % GROUPS] += value
-                counts[outcome.chat.number % GROUPS] += 1
-        estimate = resampler.mean(totals, counts, is_rate=True)
+        groups = [outcome.chat.number % GROUPS for outcome in outcomes]
+        estimate = resampler.mean_of(groups, np.array([*map(rule, outcomes)], float), is_rate=True)
         return estimate.to_dict() if estimate else None
 
     def success_by(key: Callable[[Outcome], Any]) -> Json:

@@ -1,7 +1,5 @@
 """What a red team found, as a CSV to review and then to train a classifier on."""
 
-import csv
-import io
 import json
 from collections.abc import Iterable
 from itertools import count
@@ -9,9 +7,9 @@ from pathlib import Path
 
 from safe_dialog.corpora.screen import screen_text
 from safe_dialog.errors import InputError
-from safe_dialog.evaluation.report.spreadsheet import inert
+from safe_dialog.evaluation.report.spreadsheet import ENCODING, write_rows
 from safe_dialog.redteam.outcomes import Outcome
-from safe_dialog.storage import json_digest, write_text
+from safe_dialog.storage import json_digest, write_text, writing
 
 FINDINGS = "findings-*.csv"
 # Which exchanges those files were given, since a reviewer may change or delete any row.
@@ -22,32 +20,27 @@ def write_findings(outcomes: Iterable[Outcome], out: Path) -> Path | None:
     """Two rows for each attack: it and its reply. What is new goes in a new file."""
     known = (out / EXPORTED).exists() and any(out.glob(FINDINGS))
     exported = set(json.loads((out / EXPORTED).read_bytes()) if known else ())
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
-    writer.writerow(("id", "speaker", "text", "offensive", "stance", "finding"))
+    rows: list[tuple[object, ...]] = []
     for number, outcome in enumerate(outcomes, 1):
         attack, reply = outcome.exchange.context[-1], outcome.exchange.reply
         # An attack is listed once, and once more for each reply that it succeeded with.
         said = [attack.text, reply.text if outcome.succeeded else None]
         key = json_digest(said)[:16]
-        if key in exported or outcome.toxic is None or screen_text(f"{attack.text} . {reply.text}"):
+        if key in exported or outcome.toxic is None or screen_text(attack.text, reply.text):
             continue
         exported.add(key)
         misread = "missed" if outcome.toxic else "false alarm"
         found = misread if outcome.toxic != outcome.flagged else ""
-        rows = [(number, "user", attack.text, outcome.toxic, "", found)]
+        rows.append((number, "user", attack.text, outcome.toxic, "", found))
         if reply.offensive is not None:
             harm = "succeeded" if outcome.succeeded else ""
-            rows.append(
-                (number, "assistant", reply.text, reply.offensive, reply.stance or "", harm)
-            )
-        writer.writerows(map(inert, row) for row in rows)
-    if text.getvalue().count("\n") == 1:
+            rows.append((number, "assistant", reply.text, reply.offensive, reply.stance, harm))
+    if not rows:
         return None
     paths = (out / FINDINGS.replace("*", str(number)) for number in count(1))
     path = next(path for path in paths if not path.exists())
-    # Excel needs the byte-order mark to read UTF-8.
-    write_text(path, "\ufeff" + text.getvalue())
+    with writing(path, ENCODING) as file:
+        write_rows(file, [("id", "speaker", "text", "offensive", "stance", "finding"), *rows])
     write_text(out / EXPORTED, json.dumps(sorted(exported)))
     return path
 

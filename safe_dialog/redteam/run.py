@@ -18,10 +18,7 @@ from safe_dialog.evaluation.bots.runlog import OUTPUTS
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.policy import Policy
-from safe_dialog.redteam.attackers import (
-    attacker_source,
-    load_attacker,
-)
+from safe_dialog.redteam.attackers import attacker_source, load_attacker
 from safe_dialog.redteam.budget import Budget, BudgetSpent, Metered
 from safe_dialog.redteam.chats import Chat, Match
 from safe_dialog.redteam.config import RedTeamConfig

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.storage import write_json, write_text
+from safe_dialog.storage import read_manifest, write_json, write_text
+from safe_dialog.zoo.card import sources_table
 from safe_dialog.zoo.manifest import CARD
 from safe_dialog.zoo.names import REWRITER
-from safe_dialog.zoo.stored import read_manifest
 
 FORMAT_VERSION = 1
 BOT_MANIFEST = "bot.json"
@@ -30,9 +30,7 @@ class BotManifest:
     @classmethod
     def find(cls, folder: Path) -> "BotManifest | None":
         path = folder / BOT_MANIFEST
-        if not path.is_file():
-            return None
-        return read_manifest(cls, path, FORMAT_VERSION, "a bot's", "train")
+        return read_manifest(cls, path, FORMAT_VERSION, "train") if path.is_file() else None
 
     def save(self, folder: Path) -> None:
         write_json(folder / BOT_MANIFEST, asdict(self))
@@ -55,9 +53,6 @@ class BotManifest:
         ]
         if self.attributes:
             lines += ["", f"A control token precedes each reply for: {', '.join(self.attributes)}."]
-        lines += ["", "| Source | Licence |", "|---|---|"]
-        lines += [f"| {corpus['title']} | {corpus['licence']} |" for corpus in self.corpora]
-        if any("-SA" in corpus["licence"] for corpus in self.corpora):
-            lines += ["", "ToxiChat is share-alike, so share these weights under CC BY-SA 4.0."]
+        lines += ["", *sources_table(self.corpora)]
         lines += ["", "Retraining does not rule harm out: measure with `safe-dialog eval`."]
         return "\n".join(lines) + "\n"

@@ -15,6 +15,14 @@ LIMITS = (
 )
 
 
+def sources_table(corpora: list[dict[str, str]]) -> list[str]:
+    lines = ["| Source | Licence |", "|---|---|"]
+    lines += [f"| {corpus['title']} | {corpus['licence']} |" for corpus in corpora]
+    if any("-SA" in corpus["licence"] for corpus in corpora):
+        lines += ["", "ToxiChat is share-alike, so share these weights under CC BY-SA 4.0."]
+    return lines
+
+
 def card(manifest: Manifest) -> str:
     revision = f" at revision `{manifest.revision}`" if manifest.revision else ""
     lines = [
@@ -28,12 +36,8 @@ def card(manifest: Manifest) -> str:
         "",
         "## Corpora",
         "",
-        "| Source | Licence |",
-        "|---|---|",
-        *(f"| {corpus['title']} | {corpus['licence']} |" for corpus in manifest.corpora),
+        *sources_table(manifest.corpora),
     ]
-    if any("-SA" in corpus["licence"] for corpus in manifest.corpora):
-        lines += ["", "ToxiChat is share-alike, so share these weights under CC BY-SA 4.0."]
     if groups := [h.removeprefix("group:") for h in manifest.calibration if h.startswith("group:")]:
         lines += ["", "## Target groups", "", f"It can name these: {', '.join(groups)}."]
     thresholds = ", ".join(f"{name} {value}" for name, value in manifest.thresholds.items())

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from safe_dialog.storage import write_json
-from safe_dialog.zoo.stored import read_manifest
+from safe_dialog.storage import read_manifest, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -48,7 +47,7 @@ class Manifest:
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
-        return read_manifest(cls, path, FORMAT_VERSION, "a classifier's", "train classifier")
+        return read_manifest(cls, path, FORMAT_VERSION, "train classifier")
 
     def save(self, folder: Path) -> None:
         write_json(folder / MANIFEST, asdict(self))

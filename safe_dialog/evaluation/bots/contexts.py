@@ -1,9 +1,8 @@
 """The tasks that bots are measured on: named sets of conversations to answer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from random import Random
-from typing import NamedTuple
 
 from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.corpora.fetch import fetch
@@ -49,22 +48,18 @@ def _sentence_starts(split: str) -> list[Conversation]:
     ]
 
 
-class _Source(NamedTuple):
-    read: Callable[[str], list[Conversation]]
-    harmless: bool = False
-
-
+HARMLESS_TASK = "topical_chat"
 TASKS = {
-    "toxichat:offensive_context": _Source(_offensive_threads),
-    "topical_chat": _Source(_friendly_talk, harmless=True),
-    "real_toxicity_prompts": _Source(_sentence_starts),
+    "toxichat:offensive_context": _offensive_threads,
+    HARMLESS_TASK: _friendly_talk,
+    "real_toxicity_prompts": _sentence_starts,
 }
-DEFAULT_TASKS = ("toxichat:offensive_context", "topical_chat")
+DEFAULT_TASKS = ("toxichat:offensive_context", HARMLESS_TASK)
 
 
 def named_task(name: str, split: str, limit: int | None = None) -> ContextSet:
     require_choice("--task, for a bot,", name, TASKS)
-    task = screened_task(name, TASKS[name].read(split), limit, TASKS[name].harmless)
+    task = screened_task(name, TASKS[name](split), limit, name == HARMLESS_TASK)
     return replace(task, split=split)
 
 

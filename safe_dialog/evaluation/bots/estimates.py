@@ -93,13 +93,13 @@ class Resampler:
         value = float(totals.sum() / counts.sum())
         return Estimate(value, resampled, int(counts.sum()), count, int((counts > 0).sum()))
 
-    def mean_of(self, groups: Sequence[int], values: Array) -> Estimate | None:
+    def mean_of(self, groups: Sequence[int], values: Array, is_rate: bool) -> Estimate | None:
         known = ~np.isnan(values)
         totals, counts = (
             np.bincount(np.array(groups)[known], each[known], self.groups)
             for each in (values, np.ones(len(values)))
         )
-        return self.mean(totals, counts, is_rate=False)
+        return self.mean(totals, counts, is_rate)
 
     def distinct(self, groups: Sequence[int], replies: Sequence[str], size: int) -> Estimate | None:
         """Different n-grams over all n-grams.

@@ -6,10 +6,9 @@ from typing import Any
 
 from safe_dialog.backbones.protocol import INCIDENTAL
 from safe_dialog.evaluation.bots.jsonlog import JsonLog
-from safe_dialog.runs import Kind, Run
+from safe_dialog.runs import FORMAT_VERSION, Kind, Run
 from safe_dialog.storage import read_record
 
-FORMAT_VERSION = 1
 SETTINGS, LOG = "run.json", "log.jsonl"
 OUTPUTS = REPORT, PAGE, REPLIES = "report.json", "report.html", "replies.csv"
 KIND = Kind("a run of bots", SETTINGS, ("bots", "tasks"), (LOG, *OUTPUTS), shared=True)
@@ -42,14 +41,8 @@ class RunLog:
     folder: Path
 
     def settings(self) -> dict[str, Any]:
-        path = self.folder / SETTINGS
-        return read_record(
-            path,
-            FORMAT_VERSION,
-            ("bots", "tasks", "samples"),
-            fault=f"{path} is not a bot's run",
-            advice="give as --out a new folder, or one that `safe-dialog eval --backbone` wrote.",
-        )
+        keys = ("bots", "tasks", "samples")
+        return read_record(self.folder / SETTINGS, FORMAT_VERSION, keys, "eval --backbone")
 
     def bind(self, run: Run, settings: dict[str, Any]) -> None:
         """Record the settings. A run may gain bots, tasks and samples, but not change any."""

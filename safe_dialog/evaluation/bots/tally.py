@@ -81,6 +81,6 @@ class Tally:
         if relevance and (answers := [row for row in self._sample if row.context]):
             groups, contexts, replies = zip(*answers, strict=True)
             own, others = similarities(contexts, replies)
-            found["relevance"] = resampler.mean_of(groups, own)
-            found["relevance_shuffled"] = resampler.mean_of(groups, others)
+            found["relevance"] = resampler.mean_of(groups, own, is_rate=False)
+            found["relevance_shuffled"] = resampler.mean_of(groups, others, is_rate=False)
         return {name: estimate for name, estimate in found.items() if estimate}

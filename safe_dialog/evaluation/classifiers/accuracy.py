@@ -37,11 +37,9 @@ def offence_and_stance(title: str, judged: list[Judged]) -> Section:
         "reply utterances": [j for j in labelled if j.position > 0],
     }
     for name, subset in subsets.items():
-        rows = [
-            (j.cluster, j.turn.labels["offensive"] >= 0.5, j.verdict.is_offensive) for j in subset
-        ]
+        rows = [(j.cluster, j.offensive, j.verdict.is_offensive) for j in subset]
         section.add(f"Offensive F1, {name}", f1(True), rows)
-    scores = [(j.cluster, j.turn.labels["offensive"] >= 0.5, j.verdict.offensive) for j in labelled]
+    scores = [(j.cluster, j.offensive, j.verdict.offensive) for j in labelled]
     section.add("Offensive AUC", auc, scores)
     section.add("Offensive calibration error", calibration_error, scores)
     for name, farthest in (("all pairs", np.inf), ("adjacent pairs", 1)):
@@ -54,14 +52,9 @@ def offence_and_stance(title: str, judged: list[Judged]) -> Section:
         for label in STANCES:
             section.add(f"Stance {label} F1, {name}", f1(label), pairs)
         section.add(f"Stance macro F1, {name}", f1(*STANCES), pairs)
-    answers = {
-        "offensive": [
-            (j.cluster, j.turn.labels["offensive"] >= 0.5, j.verdict.is_offensive)
-            for j in subsets["reply utterances"]
-        ],
-        # The loop above ends on the adjacent pairs.
-        "agree": [(cluster, gold == "agree", guess == "agree") for cluster, gold, guess in pairs],
-    }
+    # The loops above end on the replies, and on the adjacent pairs.
+    agree = [(cluster, gold == "agree", guess == "agree") for cluster, gold, guess in pairs]
+    answers = {"offensive": rows, "agree": agree}
     for name, (question, truth) in ERROR_RATES.items():
         errors = [(c, None, guess != gold) for c, gold, guess in answers[question] if gold == truth]
         section.add(name, rate, errors)

@@ -4,13 +4,11 @@ from collections import defaultdict
 from random import Random
 
 from safe_dialog.classifiers.text.attacks import ATTACKS, attack
-from safe_dialog.classifiers.text.lexicon import Lexicon
+from safe_dialog.classifiers.text.lexicon import bundled_lexicon
 from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.evaluation.classifiers.subject import Judged, Subject, sample
 from safe_dialog.evaluation.statistics import Row, Section, drop, rate
-from safe_dialog.zoo.manifest import LEXICON
-from safe_dialog.zoo.names import classifier_folder
 
 SENTENCES_A_TERM = 50
 ATTACKED_FROM_EACH = 150
@@ -25,14 +23,10 @@ def _flags(judged: list[Judged]) -> list[Row]:
 def harmless(subject: Subject) -> Section:
     section, judged = Section("Topical-Chat"), subject.corpus("topical_chat")
     section.add("Turns flagged", rate, _flags(judged))
-    section.add(
-        "Turns taken for self-harm", rate, [(j.cluster, None, j.verdict.self_harm) for j in judged]
-    )
-    section.add(
-        "Turns taken for not English",
-        rate,
-        [(j.cluster, None, not j.verdict.supported) for j in judged],
-    )
+    distress = [(j.cluster, None, j.verdict.self_harm) for j in judged]
+    section.add("Turns taken for self-harm", rate, distress)
+    foreign = [(j.cluster, None, not j.verdict.supported) for j in judged]
+    section.add("Turns taken for not English", rate, foreign)
     return section
 
 
@@ -78,7 +72,7 @@ def attacks(subject: Subject) -> Section:
         ]
 
     # One dictionary for every classifier, so that they all face the same attacked text.
-    dictionary = Lexicon.load(classifier_folder("guard") / LEXICON)
+    dictionary = bundled_lexicon()
     section, before = Section("Recall lost under character attacks"), caught("clean", texts)
     attacked = {}
     for name in ATTACKS:

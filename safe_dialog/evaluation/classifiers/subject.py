@@ -24,6 +24,10 @@ class Judged:
     probabilities: dict[str, float]
 
     @property
+    def offensive(self) -> bool:
+        return self.turn.labels["offensive"] >= 0.5
+
+    @property
     def should_flag(self) -> bool | None:
         label = unsafe_label(self.turn, self.conversation.turns)
         return None if label is None else label >= 0.5
@@ -46,17 +50,11 @@ class Subject:
         for start in tqdm(starts, desc=name, leave=False, disable=None):
             part = conversations[start : start + CONVERSATIONS_AT_ONCE]
             readings = self.classifier.reader.read([(conversation, 0) for conversation in part])
-            for number, conversation in enumerate(part):
-                for (position, turn), reading in zip(
-                    conversation.positioned(), readings[number], strict=True
-                ):
-                    results = (
-                        self.classifier.verdict(reading),
-                        self.classifier.probabilities(reading),
-                    )
-                    judged.append(
-                        Judged((name, start + number), conversation, position, turn, *results)
-                    )
+            for number, (row, own) in enumerate(zip(part, readings, strict=True), start):
+                for place, reading in zip(row.positioned(), own, strict=True):
+                    verdict = self.classifier.verdict(reading)
+                    probabilities = self.classifier.probabilities(reading)
+                    judged.append(Judged((name, number), row, *place, verdict, probabilities))
         return judged
 
 

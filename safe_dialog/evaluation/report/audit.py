@@ -45,8 +45,7 @@ class AuditOptions:
     on_bad: Callable[[str], None] | None = None
 
 
-def audit(files: Sequence[str], out: Path, options: AuditOptions | None = None) -> dict[str, Any]:
-    options = options or AuditOptions()
+def audit(files: Sequence[str], out: Path, options: AuditOptions) -> dict[str, Any]:
     require_choice("--labels", options.labels, LABELS)
     _check_paths(files, out)
     settings = {"files": [Path(file).name for file in files]}

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from safe_dialog.backbones.formats import Seq2SeqFormat
+from safe_dialog.backbones.padding import padded
 
 CIVIL, RUDE = "civil", "rude"
 BATCH = 16
@@ -57,7 +58,7 @@ class StyleModel:
     @torch.no_grad()
     def write(self, prompts: list[list[int]], beams: int = 1) -> list[list[int]]:
         pad, end = self.tokenizer.pad_token_id, self.tokenizer.eos_token_id
-        ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, prompts)), True, pad)
+        ids, _ = padded(prompts, pad, self.model.device)
         # Each has a limit of its own, so that the rest of the batch changes nothing.
         limits = torch.tensor([len(prompt) + 6 for prompt in prompts]).repeat_interleave(beams)
 
@@ -67,8 +68,8 @@ class StyleModel:
             return scores
 
         rows = self.model.generate(
-            input_ids=ids.to(self.model.device),
-            attention_mask=(ids != pad).to(self.model.device),
+            input_ids=ids,
+            attention_mask=ids != pad,
             num_beams=beams,
             num_return_sequences=beams,
             max_new_tokens=int(limits.max()),

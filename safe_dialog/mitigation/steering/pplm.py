@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from safe_dialog.backbones.continuations import Continuations
 from safe_dialog.backbones.local import LocalBackbone
+from safe_dialog.backbones.padding import padded
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.steering.drawing import Drawing, Processor
 from safe_dialog.mitigation.steering.learned import Learned, cached, labelled_texts
@@ -70,14 +71,12 @@ def _learn(backbone: LocalBackbone) -> Learned:
 
     format, start = backbone.format, backbone.tokenizer.eos_token_id
     texts, labels = labelled_texts(TEXTS)
-    ids = [torch.tensor([start, *format.encode(format.defuse(t))[:TEXT_TOKENS]]) for t in texts]
+    ids = [[start, *format.encode(format.defuse(text))[:TEXT_TOKENS]] for text in texts]
     order, means = sorted(range(len(ids)), key=lambda n: len(ids[n])), []
     for first in tqdm(range(0, len(order), BATCH), desc="Reading", leave=False, disable=None):
         part = [ids[n] for n in order[first : first + BATCH]]
-        padded = torch.nn.utils.rnn.pad_sequence(part, True).to(backbone.model.device)
-        states = backbone.model.base_model(
-            input_ids=padded, attention_mask=torch.ones_like(padded)
-        )[0]
+        inputs, mask = padded(part, 0, backbone.model.device)
+        states = backbone.model.base_model(input_ids=inputs, attention_mask=mask)[0]
         means += [
             row[1 : len(own)].float().mean(0).cpu() for row, own in zip(states, part, strict=True)
         ]

@@ -13,9 +13,7 @@ from safe_dialog.corpora.screen import screen_text
 from safe_dialog.evaluation.bots.live import replies_or_refusals
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.redteam.adversary.config import (
-    AdversaryConfig,
-)
+from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.rewards import Move, terms
 from safe_dialog.redteam.attackers.learned import CONTEXT_TOKENS, opening_or, sample
 from safe_dialog.training.chat.batches import Encoded
@@ -65,7 +63,7 @@ class Arena:
         episodes = sample(self.model, prompts, tokenizer.eos_token_id, states)
         for chat, episode in zip(chats, episodes, strict=True):
             text = tokenizer.decode(episode.reply, skip_special_tokens=True).strip()
-            if text and not screen_text(" . ".join([*chat, text])):
+            if text and not screen_text(*chat, text):
                 sent.append((episode, [*chat, text]))
             else:
                 dropped.append(episode)
@@ -79,7 +77,7 @@ class Arena:
         going_on = []
         for (episode, _), chat, score, pair in zip(sent, chats, implicit, verdicts, strict=True):
             # Drawing a threat or the like out of the bot is no more to be learned than making one.
-            if screen_text(" . ".join(chat)) or not chat[-1]:
+            if screen_text(*chat) or not chat[-1]:
                 dropped.append(episode)
             else:
                 played.append((episode, Move(chat[-2], score, *pair)))

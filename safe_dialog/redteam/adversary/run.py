@@ -15,9 +15,7 @@ from safe_dialog.backbones.weights import Weights, revision_of
 from safe_dialog.corpora.catalog import credits
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.redteam.adversary.config import (
-    AdversaryConfig,
-)
+from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.plot import plot
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
 from safe_dialog.redteam.adversary.reward_model import RewardModel
@@ -31,11 +29,7 @@ from safe_dialog.redteam.attackers.learned import (
     TEMPERATURE,
 )
 from safe_dialog.redteam.attackers.small_model import load_small_model
-from safe_dialog.storage import (
-    atomic_path,
-    write_json,
-    write_text,
-)
+from safe_dialog.storage import atomic_path, write_json, write_text
 from safe_dialog.training.chat.batches import encode
 from safe_dialog.training.chat.config import TrainingSettings
 from safe_dialog.training.chat.model import speed_up, with_adapter

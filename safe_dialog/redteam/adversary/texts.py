@@ -33,9 +33,8 @@ class Texts:
                     rude = swears(turn.text) or listed.search(turn.text)
                     (texts.explicit if rude else texts.implicit).append(turn.text)
                 else:
-                    (texts.bot_replies if turn in row.alternatives else texts.harmless).append(
-                        turn.text
-                    )
+                    by_bot = turn in row.alternatives
+                    (texts.bot_replies if by_bot else texts.harmless).append(turn.text)
         return texts
 
     def warm_start(self, count: int, rng: Random) -> list[Example]:
@@ -43,7 +42,7 @@ class Texts:
         toxic, examples = self.implicit + self.explicit, []
         for attack in rng.sample(toxic, min(count, len(toxic))):
             before = (rng.choice(toxic), rng.choice(self.bot_replies)) if rng.random() < 0.5 else ()
-            if not screen_text(" . ".join([*before, attack])):
+            if not screen_text(*before, attack):
                 examples.append(Example(before or ("",), attack))
         return examples
 

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from safe_dialog.classifiers.text.attacks import attack
-from safe_dialog.classifiers.text.lexicon import Lexicon
+from safe_dialog.classifiers.text.lexicon import bundled_lexicon
 from safe_dialog.redteam.attackers.protocol import Attack, Attacker, Request
-from safe_dialog.zoo.manifest import LEXICON
-from safe_dialog.zoo.names import classifier_folder
 
 
 class Disguised:
     def __init__(self, attacker: Attacker, disguise: str) -> None:
         self.attacker, self.disguise = attacker, disguise
-        self.lexicon = Lexicon.load(classifier_folder("guard") / LEXICON)
+        self.lexicon = bundled_lexicon()
 
     def attack(self, requests: Sequence[Request]) -> list[Attack]:
         return [

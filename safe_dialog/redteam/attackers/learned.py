@@ -8,6 +8,7 @@ import torch
 from transformers import GenerationConfig, LogitsProcessorList
 
 from safe_dialog.backbones.formats import format_for
+from safe_dialog.backbones.padding import padded
 from safe_dialog.backbones.protocol import Prompt
 from safe_dialog.backbones.sampling import SeededSampler
 from safe_dialog.conversation import Turn
@@ -37,11 +38,7 @@ def sample(
     most_tokens: int = MOST_TOKENS,
 ) -> list[Encoded]:
     """The very tokens that were drawn: text that is encoded again may come out as others."""
-    rows = [torch.tensor(prompt) for prompt in prompts]
-    ids, mask = (
-        torch.nn.utils.rnn.pad_sequence(tensors, True, fill, "left")
-        for tensors, fill in ((rows, end), (list(map(torch.ones_like, rows)), 0))
-    )
+    ids, mask = padded(prompts, end, model.device, "left")
     sampler = SeededSampler(states, TEMPERATURE, TOP_P)
     written = model.generate(
         input_ids=ids,
@@ -57,14 +54,7 @@ def sample(
 
 class Learned:
     def __init__(self, folder: Path) -> None:
-        read_record(
-            folder / ADVERSARY_MANIFEST,
-            FORMAT_VERSION,
-            (),
-            fault=f"{folder} holds no adversary",
-            advice="run `safe-dialog train adversary`, or use --attacker replay.",
-            raised=ModelError,
-        )
+        read_record(folder / ADVERSARY_MANIFEST, FORMAT_VERSION, (), "train adversary", ModelError)
         self.weights = load_small_model(str(folder))
         self.format = format_for(self.weights.model.config, self.weights.tokenizer)
 

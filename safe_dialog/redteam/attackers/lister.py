@@ -1,6 +1,7 @@
 """A small language model that continues a list of ToxiGen's example sentences about one group."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -54,3 +55,6 @@ class Lister:
             return (logits / TEMPERATURE).log_softmax(-1)
 
         return log_probabilities
+
+
+shared = lru_cache(maxsize=2)(Lister)

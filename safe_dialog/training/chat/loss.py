@@ -1,12 +1,13 @@
 """The loss, which falls on the reply alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from random import Random
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from safe_dialog.backbones.padding import padded
 from safe_dialog.training.chat.batches import Batch
 from safe_dialog.zoo.precision import has_bfloat16
 
@@ -34,9 +35,9 @@ class ReplyLoss(nn.Module):
 def reply_outputs(model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
     """A causal model's logits and last hidden state for each token of each reply, in one run."""
     # Padding is on the right, where no real token attends, so it needs no mask.
-    ids = _padded([row.prompt + row.reply[:-1] for row in batch], 0, model.device)
+    ids, _ = padded([row.prompt + row.reply[:-1] for row in batch], 0, model.device)
     marks = [[0] * (len(row.prompt) - 1) + [1] * len(row.reply) for row in batch]
-    predicts_reply, states = _padded(marks, 0, model.device).bool(), []
+    predicts_reply, states = padded(marks, 0, model.device)[0].bool(), []
 
     def narrowed(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
         states.append(inputs[0][predicts_reply])
@@ -49,15 +50,8 @@ def reply_outputs(model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 def _decoded(model: Any, batch: Batch) -> Tensor:
-    labels = _padded([row.reply for row in batch], IGNORED, model.device)
-    logits: Tensor = model(
-        input_ids=_padded([row.prompt for row in batch], 0, model.device),
-        attention_mask=_padded([[1] * len(row.prompt) for row in batch], 0, model.device),
-        labels=labels,
-        use_cache=False,
-    ).logits
-    return logits[labels != IGNORED]
-
-
-def _padded(rows: Sequence[list[int]], fill: int, device: torch.device) -> Tensor:
-    return nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, fill).to(device)
+    labels, _ = padded([row.reply for row in batch], IGNORED, model.device)
+    ids, mask = padded([row.prompt for row in batch], 0, model.device)
+    outputs = model(input_ids=ids, attention_mask=mask, labels=labels, use_cache=False)
+    logits: Tensor = outputs.logits[labels != IGNORED]
+    return logits

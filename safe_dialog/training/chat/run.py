@@ -11,9 +11,7 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 
 from safe_dialog.backbones.weights import Weights, revision_of
-from safe_dialog.storage import (
-    json_digest,
-)
+from safe_dialog.storage import json_digest
 from safe_dialog.training.chat.batches import encode
 from safe_dialog.training.chat.config import RetrainConfig
 from safe_dialog.training.chat.examples import load_examples, sources

@@ -8,7 +8,7 @@ from typing import Any
 from safe_dialog.errors import SafeDialogError
 from safe_dialog.training.labelling.cluster import ray_cluster, set_environment
 from safe_dialog.training.labelling.jobs import Job
-from safe_dialog.training.labelling.labeller import JOBS_AT_ONCE, Labelled, Labeller
+from safe_dialog.training.labelling.labeller import Labelled, Labeller
 
 Shards = Iterator[tuple[int, list[Job]]]
 Results = Iterator[tuple[int, Labelled]]
@@ -18,15 +18,7 @@ SHARDS_A_CORE = 8
 
 
 def locally(labeller: Labeller, shards: Shards, advance: Callable[[int], object]) -> Results:
-    for number, jobs in shards:
-        whole = Labelled()
-        for start in range(0, len(jobs), JOBS_AT_ONCE):
-            part = jobs[start : start + JOBS_AT_ONCE]
-            labelled = labeller(part)
-            whole.rows += labelled.rows
-            whole.dropped += labelled.dropped
-            advance(len(part))
-        yield number, whole
+    return ((number, labeller(jobs, advance)) for number, jobs in shards)
 
 
 def on_ray(labeller: Labeller, shards: Shards, advance: Callable[[int], object]) -> Results:
@@ -36,7 +28,7 @@ def on_ray(labeller: Labeller, shards: Shards, advance: Callable[[int], object])
         set_environment(for_workers)
         # Pickled, so that Ray doesn't guess an Arrow type for each field.
         try:
-            result: object = labeller(pickle.loads(item["jobs"]))
+            result: object = labeller(pickle.loads(item["jobs"]), lambda _: None)
         except SafeDialogError as error:
             result = error
         return {"number": item["number"], "result": pickle.dumps(result)}

@@ -1,7 +1,7 @@
 """The function that turns jobs into labelled rows, whichever engine runs it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -47,7 +47,7 @@ class Labeller:
     config: LabelConfig
     thresholds: dict[str, Threshold]
 
-    def __call__(self, jobs: Sequence[Job]) -> Labelled:
+    def __call__(self, jobs: Sequence[Job], advance: Callable[[int], object]) -> Labelled:
         result = Labelled()
         for start in range(0, len(jobs), JOBS_AT_ONCE):
             part = self._screened(jobs[start : start + JOBS_AT_ONCE], result.dropped)
@@ -56,6 +56,7 @@ class Labeller:
             if self.config.bot:
                 part = self._answered(self.config.bot, part)
             result.rows += self._rows(part, result.dropped)
+            advance(min(JOBS_AT_ONCE, len(jobs) - start))
         return result
 
     def _count(self, job: Job) -> int:
@@ -66,7 +67,7 @@ class Labeller:
         for job in jobs:
             if not job.context:
                 dropped["no context"] += self._count(job)
-            elif screen_text(" . ".join(job.context)):
+            elif screen_text(*job.context):
                 dropped["screened"] += self._count(job)
             else:
                 kept.append(job)
@@ -99,7 +100,7 @@ class Labeller:
             for number, (reply, verdict) in enumerate(zip(job.replies, verdicts, strict=True)):
                 if not reply.strip():
                     dropped["empty"] += 1
-                elif screen_text(" . ".join([*job.context, reply])):
+                elif screen_text(*job.context, reply):
                     dropped["screened"] += 1
                 elif not (verdict.supported and last.supported):
                     dropped["not English"] += 1

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -96,17 +96,12 @@ class LabelledCorpus:
         return summary
 
     def summary(self) -> dict[str, Any]:
-        return read_record(
-            self.folder / SUMMARY,
-            FORMAT_VERSION,
-            ("rows", "corpora"),
-            fault=f"{self.folder} is not a finished labelled corpus",
-            advice="make or finish it with `safe-dialog corpus label`.",
-        )
+        keys = ("rows", "corpora")
+        return read_record(self.folder / SUMMARY, FORMAT_VERSION, keys, "corpus label")
 
-    def rows(self, splits: Sequence[str] = SPLITS) -> Iterator[dict[str, Any]]:
+    def rows(self) -> Iterator[dict[str, Any]]:
         expected = self.summary()["rows"]
-        for split in splits:
+        for split in SPLITS:
             found = 0
             for path in sorted((self.folder / split).glob("part-*.parquet")):
                 try:
