@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from safe_dialog.backbones.int8.conversion import converted
 from safe_dialog.backbones.int8.decoder import Decoder
+from safe_dialog.backbones.int8.export import converted
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
 from safe_dialog.backbones.tokens import TokenBackbone

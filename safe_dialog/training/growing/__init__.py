@@ -1,1 +1,0 @@
-"""Grow a classifier's training set from unlabelled text."""
