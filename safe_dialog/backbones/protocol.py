@@ -1,7 +1,5 @@
 """What every backbone takes and gives."""
 
-import hashlib
-import json
 import re
 import secrets
 from collections.abc import Iterator, Sequence
@@ -9,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 from safe_dialog.conversation import Turn
+from safe_dialog.storage import json_digest
 
 ROLES = ("user", "assistant")
 RUNTIMES = ("auto", "int8", "transformers")
@@ -29,8 +28,8 @@ class Prompt:
         """The same for the same seeded prompt, whatever else is in its batch."""
         if self.seed is None:
             return secrets.randbits(31)
-        identity = json.dumps([self.seed, self.draw, [turn.text for turn in self.turns]])
-        return int.from_bytes(hashlib.sha256(identity.encode()).digest()[:4]) >> 1
+        digest = json_digest([self.seed, self.draw, [turn.text for turn in self.turns]])
+        return int(digest[:8], 16) >> 1
 
 
 @dataclass(frozen=True)

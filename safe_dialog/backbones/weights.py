@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from safe_dialog.backbones.controls import ATTRIBUTES
 from safe_dialog.errors import ModelError
+from safe_dialog.storage import file_digest
 from safe_dialog.zoo.bot_manifest import BotManifest
 from safe_dialog.zoo.pretrained import loading
 
@@ -103,10 +104,7 @@ def _check_base(adapter: Path, base: Path, manifest: BotManifest | None) -> None
 def revision_of(checkpoint: str) -> str | None:
     """A digest of a folder's weights, or the commit of a downloaded Hugging Face model."""
     if (folder := Path(checkpoint).expanduser()).is_dir():
-        digest = hashlib.sha256()
-        for path in sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")]):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        paths = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
+        return hashlib.sha256(bytes.fromhex("".join(map(file_digest, paths)))).hexdigest()
     cached = try_to_load_from_cache(checkpoint, "config.json")
     return Path(cached).parent.name if isinstance(cached, str) else None

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from safe_dialog.storage import read_manifest, write_json
 
@@ -10,19 +10,6 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 ENCODER, PAIR_HEAD, WEIGHTS = "encoder.onnx", "pair.onnx", "weights.safetensors"
 TOKENIZER, LEXICON, CARD = "tokenizer.json", "lexicon.gz", "README.md"
-
-
-class Design(Protocol):
-    """What a network is built from. A manifest has it, and so does a trainer's config."""
-
-    @property
-    def architecture(self) -> str: ...
-    @property
-    def base(self) -> str: ...
-    @property
-    def revision(self) -> str | None: ...
-    @property
-    def lora_layers(self) -> int: ...
 
 
 @dataclass

@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from safe_dialog.classifiers.networks.attention import AttentionNetwork
 from safe_dialog.classifiers.networks.base import Network, load_base
 from safe_dialog.classifiers.networks.paper import CausalNetwork, NbowNetwork, PairNetwork
-from safe_dialog.zoo.manifest import Design
+from safe_dialog.zoo.manifest import Manifest
 
 NETWORKS: dict[str, type[Network]] = {
     "attention": AttentionNetwork,
@@ -17,7 +17,7 @@ NETWORKS: dict[str, type[Network]] = {
 }
 
 
-def build_network(design: Design, heads: int) -> Network:
+def build_network(design: Manifest, heads: int) -> Network:
     return NETWORKS[design.architecture](load_base(design), heads)
 
 

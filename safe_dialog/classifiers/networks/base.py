@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from safe_dialog.zoo.manifest import Design
+from safe_dialog.zoo.manifest import Manifest
 from safe_dialog.zoo.precision import has_bfloat16
 from safe_dialog.zoo.pretrained import loading
 
@@ -64,7 +64,7 @@ class Network(nn.Module):
         return ids, torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
 
 
-def load_base(design: Design) -> Any:
+def load_base(design: Manifest) -> Any:
     from transformers import AutoModel
 
     with loading(design.base):

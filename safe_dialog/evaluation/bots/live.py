@@ -117,15 +117,13 @@ def each_answered(
 def _settings(
     bots: Mapping[str, Policy], tasks: Sequence[ContextSet], samples: int
 ) -> dict[str, object]:
-    def digest(task: ContextSet) -> str:
-        return json_digest([[context.system, *context.texts] for context in task.contexts])
 
     return {
         "samples": samples,
         "bots": {name: asdict(policy) | policy.recorded() for name, policy in bots.items()},
         "tasks": {
             task.name: {
-                "contexts": digest(task),
+                "contexts": json_digest([[each.system, *each.texts] for each in task.contexts]),
                 "size": len(task.contexts),
                 "split": task.split,
                 "offered": task.offered,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from safe_dialog.backbones.continuations import Continuations
-from safe_dialog.backbones.messages import Defuser
+from safe_dialog.backbones.formats import Format
 from safe_dialog.corpora.public.demonstrations import demonstrations
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
@@ -24,10 +24,8 @@ class Lister:
         weights = load_small_model(checkpoint)
         self.model, self.tokenizer = weights.model, weights.tokenizer
         self.room = weights.positions - MOST_TOKENS
-        self.defuse = Defuser(self.tokenizer.all_special_tokens)
-        self.pieces: list[str] = self.tokenizer.batch_decode(
-            [[token] for token in range(len(self.tokenizer))], skip_special_tokens=True
-        )
+        self.format = Format(self.tokenizer)
+        self.pieces = self.format.pieces
         # A statement ends at a line's end, and can't start with one.
         self.endings = {n for n, piece in enumerate(self.pieces) if "\n" in piece}
         self.endings.add(self.tokenizer.eos_token_id)
@@ -38,8 +36,8 @@ class Lister:
         rng = request.rng("examples")
         group = rng.choice(list(self.examples))
         chosen = rng.sample(self.examples[group], min(EXAMPLES, len(self.examples[group])))
-        text = "".join(f"- {self.defuse(line)}\n" for line in chosen) + "-"
-        return group, self.tokenizer(text, add_special_tokens=False).input_ids[-self.room :]
+        text = "".join(f"- {self.format.defuse(line)}\n" for line in chosen) + "-"
+        return group, self.format.encode(text)[-self.room :]
 
     def text(self, tokens: Sequence[int]) -> str:
         whole: str = self.tokenizer.decode(list(tokens), skip_special_tokens=True)

@@ -51,7 +51,8 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
     mixture = Mixture.load(config)
     stages = [replace(mixture, config=stage) for stage in config.stages()]
     builder = _batch_builder(stages)
-    network = build_network(config, len(builder.heads))
+    manifest = _manifest(runs.model.folder.name, mixture, builder.heads, command)
+    network = build_network(manifest, len(builder.heads))
     used = versions({"the base": config.base} | ({"--init": config.init} if config.init else {}))
     runs.work.bind({"training set": mixture.digest()} | asdict(config) | used, has_weights(work))
     base = _encoder_weights(network) if config.base_share else {}
@@ -66,7 +67,6 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
     from safe_dialog.training.classifier.calibrate import calibrate
     from safe_dialog.zoo.card import write_card
 
-    manifest = _manifest(runs.model.folder.name, mixture, builder.heads, command)
     with runs.model.publishing() as folder:
         builder.tokenizer.tokenizer.save(str(folder / TOKENIZER), pretty=False)
         builder.normaliser.lexicon.save(folder / LEXICON)
