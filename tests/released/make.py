@@ -183,9 +183,10 @@ def write_bases():
 
 def stand_ins(out):
     """What takes the place of a corpus, an attacker or a kill while `out` is written."""
+    from safe_dialog.mitigation.retraining.trainer import Trainer
+
     from safe_dialog.corpora.public.paradetox import Rewrites
     from safe_dialog.corpora.public.topics import Labelled
-    from safe_dialog.mitigation.retraining.trainer import Trainer
     from safe_dialog.redteam.adversary.texts import Texts
     from safe_dialog.redteam.attackers.protocol import Attack
 
