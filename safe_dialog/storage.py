@@ -83,8 +83,8 @@ def read_record(
             return stored | {key: stored[key] for key in keys}
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise raised(
-            f"Can't read {path} ({first_line(error)}); give a folder that `safe-dialog {made_by}` "
-            "has finished."
+            f"{path.parent} is not a finished folder of `safe-dialog {made_by}` ({path.name}: "
+            f"{first_line(error)}); make or finish one with that command."
         ) from None
     raise raised(f"{path} has format {stored['format_version']}; upgrade safe-dialog to read it.")
 
