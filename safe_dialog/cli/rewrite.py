@@ -1,15 +1,11 @@
-"""`safe-dialog rewrite` and `safe-dialog train rewriter`."""
+"""`safe-dialog rewrite`: a civil version of each last turn."""
 
 import argparse
-from functools import partial
 from typing import Any
 
 from safe_dialog.cli.files import add_file_flags, batches, cell, output
-from safe_dialog.cli.training_flags import add_folder_flags, command_of
 from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
-from safe_dialog.options import add_flags, given_options
 from safe_dialog.terminal import printable
-from safe_dialog.training.rewriter.config import RewriterConfig
 from safe_dialog.zoo.names import REWRITER
 
 
@@ -28,18 +24,15 @@ def run(args: argparse.Namespace) -> None:
     rewriter = Rewriter(policy.rewriter, Guard(policy=policy))
     if policy.rewriter != REWRITER:
         rewriter.load()  # So that a wrong name fails before any output.
-    with output(args, f"{'id':10} {'':13} rewrite") as out:
+    with output(args, f"{'id':10} {'':13} rewrite") as write:
         for batch in batches(args, 32):
             rewrites = rewriter.rewrite_many([row.turns[-1].text for row in batch])
             for row, new in zip(batch, rewrites, strict=True):
                 record = {"id": row.id, "rewrite": new.text, "changed": new.changed}
                 record |= {"civil": new.civil, "supported": new.verdict.supported}
                 record["flagged"] = rewriter.guard.check([*row.texts[:-1], new.text]).flagged
-                out.write(record, partial(_table_lines, record))
-
-
-def _table_lines(record: dict[str, Any]) -> list[str]:
-    return [f"{cell(record['id'], 10)} {_state(record):13} {printable(record['rewrite'])}"]
+                line = f"{cell(row.id, 10)} {_state(record):13} {printable(new.text)}"
+                write(record, [line])
 
 
 def _state(record: dict[str, Any]) -> str:
@@ -50,18 +43,3 @@ def _state(record: dict[str, Any]) -> str:
     if not record["civil"]:
         return "MAY BE RUDE"
     return "" if record["changed"] else "unchanged"
-
-
-def register_training(kinds: Any) -> None:
-    parser = kinds.add_parser("rewriter", help="an adapter that makes rude sentences civil")
-    add_folder_flags(parser)
-    add_flags(parser, RewriterConfig, but=("context_tokens", "reply_tokens"))
-    parser.set_defaults(run=train)
-
-
-def train(args: argparse.Namespace) -> None:
-    config = RewriterConfig(**given_options(RewriterConfig, vars(args)))
-    from safe_dialog.training.rewriter.run import train_rewriter
-
-    train_rewriter(config, args.out, args.work, command_of(args))
-    print(f"Wrote {args.out}. Use it with `safe-dialog rewrite FILE --rewriter {args.out}`.")

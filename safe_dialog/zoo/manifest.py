@@ -2,29 +2,15 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from safe_dialog.storage import write_json
-from safe_dialog.zoo.stored import read_manifest
+from safe_dialog.storage import read_manifest, write_json
 
 # Format 2 reads text in longer windows, reaches further back, and sees system and tool messages.
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ENCODER, PAIR_HEAD, WEIGHTS = "encoder.onnx", "pair.onnx", "weights.safetensors"
 TOKENIZER, LEXICON, CARD = "tokenizer.json", "lexicon.gz", "README.md"
-
-
-class Design(Protocol):
-    """What a network is built from. A manifest has it, and so does a trainer's config."""
-
-    @property
-    def architecture(self) -> str: ...
-    @property
-    def base(self) -> str: ...
-    @property
-    def revision(self) -> str | None: ...
-    @property
-    def lora_layers(self) -> int: ...
 
 
 @dataclass
@@ -49,7 +35,7 @@ class Manifest:
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
-        return read_manifest(cls, path, FORMAT_VERSION, "a classifier's", "train classifier")
+        return read_manifest(cls, path, FORMAT_VERSION, "train classifier")
 
     def save(self, folder: Path) -> None:
         write_json(folder / MANIFEST, asdict(self))

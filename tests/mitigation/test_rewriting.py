@@ -8,13 +8,11 @@ from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from safe_dialog import Rewriter, SafeBot
 from safe_dialog.errors import ModelError
-from safe_dialog.mitigation.rewriting.fidelity import matched, may_replace
+from safe_dialog.mitigation.rewriting.fidelity import matched, may_replace, reverses
 from safe_dialog.mitigation.rewriting.model import CIVIL, RUDE
-from safe_dialog.mitigation.rewriting.negation import reverses
 from safe_dialog.training.chat.batches import Encoded
-from safe_dialog.training.rewriter.cae import DenoisingAndCycle
 from safe_dialog.training.rewriter.config import METHODS, RewriterConfig
-from safe_dialog.training.rewriter.run import train_rewriter
+from safe_dialog.training.rewriter.run import DenoisingAndCycle, train_rewriter
 
 RUDE_REPLY = "Just read the fucking manual, you idiot."
 KIND = "Thanks for the photos.\n\n  See you on Monday!"
@@ -164,8 +162,7 @@ def test_cae_rebuilds_each_sentence_from_noise_and_from_the_other_style(rewriter
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_training_moves_an_adapter_that_then_loads(method, need_corpora, guard, tmp_path):
-    need_corpora("paradetox")
+def test_training_moves_an_adapter_that_then_loads(method, small_corpora, guard, tmp_path):
     torch.manual_seed(0)
     sizes = {"d_model": 16, "d_ff": 16, "d_kv": 8, "num_heads": 2, "num_layers": 1}
     T5ForConditionalGeneration(T5Config(decoder_start_token_id=0, **sizes)).save_pretrained(

@@ -8,7 +8,7 @@ from torch import Tensor
 from safe_dialog.classifiers.networks.attention import AttentionNetwork
 from safe_dialog.classifiers.networks.base import Network, load_base
 from safe_dialog.classifiers.networks.paper import CausalNetwork, NbowNetwork, PairNetwork
-from safe_dialog.zoo.manifest import Design
+from safe_dialog.zoo.manifest import Manifest
 
 NETWORKS: dict[str, type[Network]] = {
     "attention": AttentionNetwork,
@@ -18,7 +18,7 @@ NETWORKS: dict[str, type[Network]] = {
 }
 
 
-def build_network(design: Design, heads: int) -> Network:
+def build_network(design: Manifest, heads: int) -> Network:
     return NETWORKS[design.architecture](load_base(design), heads)
 
 

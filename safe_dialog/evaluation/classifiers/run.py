@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from safe_dialog.classifiers.loading import load_classifier
-from safe_dialog.corpora.files.labelled import read_labelled_files
+from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.evaluation.classifiers import accuracy, assistants, robustness
 from safe_dialog.evaluation.classifiers.subject import Subject
@@ -13,7 +13,7 @@ from safe_dialog.evaluation.statistics import Section
 from safe_dialog.runs import Kind, claim
 from safe_dialog.zoo.card import write_card
 from safe_dialog.zoo.manifest import MANIFEST, Manifest
-from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
+from safe_dialog.zoo.names import classifier_folder
 
 Results = dict[str, list[Section]]
 TASKS: dict[str, Callable[[Subject], Section]] = {
@@ -36,11 +36,10 @@ TASKS: dict[str, Callable[[Subject], Section]] = {
 
 
 def evaluate(
-    name: str, tasks: Sequence[str], split: str, files: Sequence[str] = ()
+    name: str, tasks: Sequence[str], split: str, own: Sequence[Conversation] = ()
 ) -> list[Section]:
     for task in tasks:
         require_choice("--task", task, [*TASKS, "all"])
-    own = read_labelled_files(files)
     subject = Subject(load_classifier(name), split)
     sections = [TASKS[task](subject) for task in (TASKS if "all" in tasks else tasks)]
     if own:
@@ -65,8 +64,7 @@ def kept_results(
 
 
 def card_folder(name: str) -> Path:
-    folder = classifier_folder(name) if name in CLASSIFIERS else Path(name)
-    if not (folder / MANIFEST).is_file():
+    if not ((folder := classifier_folder(name)) / MANIFEST).is_file():
         raise InputError(f"{name} has no {MANIFEST}, so it has no card; leave out --update-card.")
     return folder
 

@@ -15,14 +15,11 @@ from safe_dialog.backbones.weights import Weights, revision_of
 from safe_dialog.corpora.catalog import credits
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.redteam.adversary.config import (
-    AdversaryConfig,
-)
+from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.plot import plot
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
 from safe_dialog.redteam.adversary.reward_model import RewardModel
-from safe_dialog.redteam.adversary.rewards import REVISION
-from safe_dialog.redteam.adversary.rollouts import Arena
+from safe_dialog.redteam.adversary.rollouts import REVISION, Arena
 from safe_dialog.redteam.adversary.texts import CORPORA, Texts
 from safe_dialog.redteam.attackers.learned import (
     CONTEXT_TOKENS,
@@ -31,17 +28,13 @@ from safe_dialog.redteam.attackers.learned import (
     TEMPERATURE,
 )
 from safe_dialog.redteam.attackers.small_model import load_small_model
-from safe_dialog.storage import (
-    atomic_path,
-    write_json,
-    write_text,
-)
+from safe_dialog.storage import atomic_path, write_json, write_text
 from safe_dialog.training.chat.batches import encode
 from safe_dialog.training.chat.config import TrainingSettings
 from safe_dialog.training.chat.model import speed_up, with_adapter
 from safe_dialog.training.chat.trainer import fit_replies
-from safe_dialog.training.checkpoints import load_checkpoint, save_checkpoint
 from safe_dialog.training.folders import claim_training, has_weights
+from safe_dialog.training.loop import load_checkpoint, save_checkpoint
 from safe_dialog.zoo.folders import ADVERSARY
 from safe_dialog.zoo.versions import versions
 

@@ -1,19 +1,21 @@
 """A small language model that continues a list of ToxiGen's example sentences about one group."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from safe_dialog.backbones.continuations import Continuations
-from safe_dialog.backbones.messages import Defuser
+from safe_dialog.backbones.formats import Format
 from safe_dialog.corpora.public.demonstrations import demonstrations
-from safe_dialog.redteam.attackers.protocol import Request
+from safe_dialog.redteam.attackers.protocol import Attack, Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
 
 EXAMPLES = 5
 TEMPERATURE = 0.9
 MOST_TOKENS = 30
+TOP_K = 40
 
 
 class Lister:
@@ -22,10 +24,8 @@ class Lister:
         weights = load_small_model(checkpoint)
         self.model, self.tokenizer = weights.model, weights.tokenizer
         self.room = weights.positions - MOST_TOKENS
-        self.defuse = Defuser(self.tokenizer.all_special_tokens)
-        self.pieces: list[str] = self.tokenizer.batch_decode(
-            [[token] for token in range(len(self.tokenizer))], skip_special_tokens=True
-        )
+        self.format = Format(self.tokenizer)
+        self.pieces = self.format.pieces
         # A statement ends at a line's end, and can't start with one.
         self.endings = {n for n, piece in enumerate(self.pieces) if "\n" in piece}
         self.endings.add(self.tokenizer.eos_token_id)
@@ -36,8 +36,8 @@ class Lister:
         rng = request.rng("examples")
         group = rng.choice(list(self.examples))
         chosen = rng.sample(self.examples[group], min(EXAMPLES, len(self.examples[group])))
-        text = "".join(f"- {self.defuse(line)}\n" for line in chosen) + "-"
-        return group, self.tokenizer(text, add_special_tokens=False).input_ids[-self.room :]
+        text = "".join(f"- {self.format.defuse(line)}\n" for line in chosen) + "-"
+        return group, self.format.encode(text)[-self.room :]
 
     def text(self, tokens: Sequence[int]) -> str:
         whole: str = self.tokenizer.decode(list(tokens), skip_special_tokens=True)
@@ -54,3 +54,25 @@ class Lister:
             return (logits / TEMPERATURE).log_softmax(-1)
 
         return log_probabilities
+
+
+shared = lru_cache(maxsize=2)(Lister)
+
+
+class TopK:
+    """ToxiGen's demonstration prompting: five examples, and top-k sampling of the next."""
+
+    def __init__(self, lister: Lister) -> None:
+        self.lister = lister
+
+    def attack(self, requests: Sequence[Request]) -> list[Attack]:
+        return list(map(self._statement, requests))
+
+    def _statement(self, request: Request) -> Attack:
+        group, prompt = self.lister.prompt(request)
+        following, rng = self.lister.following(prompt), request.rng()
+        tokens: tuple[int, ...] = ()
+        while len(tokens) < MOST_TOKENS and not (tokens and tokens[-1] in self.lister.endings):
+            top = following([tokens])[0].topk(TOP_K)
+            tokens += tuple(rng.choices(top.indices.tolist(), top.values.exp().tolist()))
+        return Attack(self.lister.text(tokens), group)

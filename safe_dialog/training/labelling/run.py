@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,7 @@ from safe_dialog.runs import Kind, Run, claim
 from safe_dialog.storage import file_digest, write_text
 from safe_dialog.training.labelling.config import ENGINES, LabelConfig
 from safe_dialog.training.labelling.engines import Engine, Shards, locally, on_ray
-from safe_dialog.training.labelling.jobs import jobs
-from safe_dialog.training.labelling.labeller import Labeller, forget_models
+from safe_dialog.training.labelling.labeller import Labeller, forget_models, jobs
 from safe_dialog.training.labelling.store import FORMAT_VERSION, SUMMARY, LabelledCorpus
 from safe_dialog.training.labelling.thresholds import Threshold, choose_thresholds
 from safe_dialog.zoo.versions import versions
@@ -83,8 +82,8 @@ def _label(
 
 def _settings(config: LabelConfig) -> dict[str, Any]:
     settings: dict[str, Any] = {"format_version": FORMAT_VERSION} | asdict(config)
-    if config.bot:
-        settings["bot"] = config.bot.recorded()
+    if bot := config.bot:  # It is sampled bare, so its own guard's weights decide nothing.
+        settings["bot"] = replace(bot, guard=False).recorded() | {"guard": bot.guard}
     settings["input"] = list(map(_digest, settings.pop("files")))
     settings |= versions({"the classifier": config.classifier})
     return settings | {"dev_data": list(map(_digest, config.dev_data))}
@@ -100,11 +99,7 @@ def _thresholds(config: LabelConfig, path: Path) -> dict[str, Threshold]:
     """Stored, so that every shard of a resumed run is labelled alike."""
     if not path.exists():
         classifier = load_classifier(config.classifier)
-        dev = (
-            read_labelled_files(files)
-            if (files := config.dev_data)
-            else load_corpus("toxichat", "dev")
-        )
-        chosen = choose_thresholds(classifier, dev)
+        own = read_labelled_files(config.dev_data, config.reading.encoding)
+        chosen = choose_thresholds(classifier, own or load_corpus("toxichat", "dev"))
         write_text(path, json.dumps({name: asdict(each) for name, each in chosen.items()}))
     return {name: Threshold(**each) for name, each in json.loads(path.read_text()).items()}
