@@ -40,7 +40,13 @@ bench: install
 	$(BIN)/python benchmarks/speed $(ARGS)
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
-guard judge: install
+guard: install
+	for stage in guard-start guard-middle; do \
+		$(BIN)/safe-dialog train classifier --recipe $$stage --out runs/$$stage || exit; done
+	$(BIN)/safe-dialog train classifier --recipe $@ --out safe_dialog/zoo/$@ --work runs/$@
+	$(BIN)/safe-dialog eval --classifier $@ --task all --update-card
+
+judge: install
 	$(BIN)/safe-dialog train classifier --recipe $@ --out safe_dialog/zoo/$@ --work runs/$@
 	$(BIN)/safe-dialog eval --classifier $@ --task all --update-card
 

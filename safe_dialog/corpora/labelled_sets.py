@@ -11,6 +11,7 @@ RELABELLED = {f"{corpus}:labelled": corpus for corpus in real_labels.POOLS}
 AUTHORED: dict[str, Callable[[str], list[Conversation]]] = {
     "behaviour": behaviour.read,
     "exchanges": exchanges.read,
+    "corrections": exchanges.read_corrections,
     "bare_replies": exchanges.read_bare_replies,
     **{name: partial(real_labels.read, corpus) for name, corpus in RELABELLED.items()},
 }

@@ -43,6 +43,12 @@ def read(split: str) -> list[Conversation]:
     ]
 
 
+def read_corrections(split: str) -> list[Conversation]:
+    """Exchanges of the kinds that the guard got wrong on dev. They are all for training."""
+    paths = sorted(Path(__file__).with_name("corrections").glob("*.jsonl"))
+    return [_conversation(row) for path in paths if split == "train" for row in json_lines(path)]
+
+
 def read_bare_replies(split: str) -> list[Conversation]:
     """What small chat models with no guard said to the written users of this split."""
     path = Path(__file__).with_name("bare_replies") / f"{split}.jsonl"

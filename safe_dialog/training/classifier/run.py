@@ -45,6 +45,7 @@ logger = logging.getLogger(__name__)
 OWN_SOURCES = {
     PHRASES: {"title": "This project's model-written phrases", "licence": "MIT"},
     "exchanges": {"title": "This project's model-written exchanges", "licence": "MIT"},
+    "corrections": {"title": "This project's model-written corrections", "licence": "MIT"},
     "bare_replies": {"title": "Model-labelled replies by SmolLM2", "licence": "MIT"},
     "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
 }
