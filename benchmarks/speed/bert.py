@@ -1,13 +1,13 @@
-"""The baseline, in Detoxify's shape. Its head is untrained, which doesn't change its speed."""
+"""The baseline: Detoxify's `original` model."""
 
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, logging
 
-NAME = "google-bert/bert-base-uncased"
+NAME = "unitary/toxic-bert"
 logging.set_verbosity_error()
 logging.disable_progress_bar()
 tokenizer = AutoTokenizer.from_pretrained(NAME)
-model = AutoModelForSequenceClassification.from_pretrained(NAME, num_labels=6).eval()
+model = AutoModelForSequenceClassification.from_pretrained(NAME).eval()
 
 
 @torch.inference_mode()

@@ -6,7 +6,7 @@ from safe_dialog.storage import write_text
 from safe_dialog.zoo.manifest import CARD, Manifest
 
 LIMITS = (
-    "It reads English only, and the four turns before the one that it judges.",
+    "It reads English only.",
     "Most of its training text is from Reddit, news comments and Twitter, labelled by people who "
     "often disagreed. Sarcasm, coded references and reclaimed slurs are often misread.",
     "Harmless sentences about some groups are flagged far more often than others, and mild abuse "
