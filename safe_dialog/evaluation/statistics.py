@@ -74,8 +74,12 @@ def binomial_interval(value: float, conversations: int) -> tuple[float, float]:
     """For a rate that every resample repeats, which is no certainty."""
     from scipy.stats import binomtest
 
-    found = binomtest(round(value * conversations), conversations).proportion_ci()
-    return min(found.low, value), max(found.high, value)
+    if 0 < value < 1:  # Wilson's interval, for which scipy would need a whole count.
+        pull = 1.96**2 / conversations
+        low, high = sorted(np.roots([1 + pull, -2 * value - pull, value**2]))
+    else:
+        low, high = binomtest(round(value * conversations), conversations).proportion_ci()
+    return low, high
 
 
 def rate(gold: Array, predicted: Array, weights: Array) -> Array:
