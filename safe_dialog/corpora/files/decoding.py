@@ -59,8 +59,9 @@ def _as_utf8(raw: io.BufferedReader, encoding: str | None, wide: bool) -> Iterat
     """The encoding is chosen at the first accent, which may come a gigabyte into a stream."""
     decoder = None
     while block := raw.read1(_BLOCK):
-        # End at a space or punctuation: half a character is valid in no encoding.
-        while block[-1] >= ord("0") and len(block) < 2 * _BLOCK and (more := raw.read1(4)):
+        # A sample must end at a space or punctuation: half a character is valid in no encoding.
+        longest = 2 * _BLOCK if not decoder and (wide or not block.isascii()) else 0
+        while block[-1] >= ord("0") and len(block) < longest and (more := raw.read1(4)):
             block += more
         for line in block.splitlines(keepends=True):
             if not decoder and (encoding or wide or not line.isascii()):
