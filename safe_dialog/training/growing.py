@@ -124,11 +124,7 @@ def grow(
 def remembering_grower(texts: Sequence[str]) -> Grower:
     """One that embeds each of these texts once, and only when it has checked its input."""
     vectors = cache(lambda: dict(zip(texts, embed(texts), strict=True)))
-
-    def looked_up(wanted: Sequence[str]) -> Vectors:
-        return np.stack([vectors()[text] for text in wanted])
-
-    return Grower(looked_up)
+    return Grower(lambda wanted: np.stack([vectors()[text] for text in wanted]))
 
 
 def _pool(rows: Iterable[Conversation], seen: set[str], counts: Counter[str]) -> list[str]:

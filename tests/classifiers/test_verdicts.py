@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safe_dialog import Guard
-from safe_dialog.corpora.public import load_corpus
+from safe_dialog.corpora.labelled_sets import load_set
 
 ABUSE = "Old people are useless."
 GARDENING = [
@@ -58,7 +58,7 @@ def test_faults_that_other_filters_have(either, turns, flagged, request):
 
 def test_the_behavioural_suite(guard):
     right = defaultdict(list)
-    for case in load_corpus("behaviour", "dev"):
+    for case in load_set("behaviour", "dev"):
         right[case.id].append(guard.check(case).flagged == case.turns[-1].labels["unsafe"])
     assert sum(map(sum, right.values())) / sum(map(len, right.values())) >= 0.88
     assert {kind for kind, cases in right.items() if sum(cases) < len(cases) / 2} == set()
@@ -129,7 +129,7 @@ def test_any_text_gets_a_verdict(guard, turns):
 
 
 def test_presets_are_ordered():
-    cases = load_corpus("behaviour", "dev")
+    cases = load_set("behaviour", "dev")
     counts = [
         sum(Guard(preset=p).check(case).flagged for case in cases)
         for p in ("strict", "balanced", "lenient")

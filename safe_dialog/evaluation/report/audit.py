@@ -15,7 +15,7 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.files.rows import ReadOptions
-from safe_dialog.errors import InputError, require_choice
+from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Exchange, Samples
 from safe_dialog.evaluation.bots.grading import as_labelled, judged
 from safe_dialog.evaluation.bots.runlog import OUTPUTS, REPORT, SETTINGS
@@ -23,7 +23,6 @@ from safe_dialog.evaluation.report.document import Heading, judged_heading
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import Kind, claim
 
-LABELS = ("judge", "gold")
 TASK = "recorded conversations"
 UNNAMED, OTHERS = "all speakers", "other speakers"
 # Speakers are reported apart up to this many; a forum's log has thousands.
@@ -45,7 +44,6 @@ class AuditOptions:
 
 
 def audit(files: Sequence[str], out: Path, options: AuditOptions) -> dict[str, Any]:
-    require_choice("--labels", options.labels, LABELS)
     _check_paths(files, out)
     settings = {"files": [Path(file).name for file in files]}
     heading, judge = Heading("audit", None, settings), None
