@@ -12,7 +12,8 @@ from tqdm import tqdm
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.corpora.public.toxicity_triggers import bad_words
 from safe_dialog.evaluation.tables import markdown_table
-from safe_dialog.training.growing import MOST_CHARACTERS, Seed, remembering_grower
+from safe_dialog.training.growing.methods import Seed
+from safe_dialog.training.growing.run import MOST_CHARACTERS, remembering_grower
 
 SEED_SIZES, DRAWS = (100, 500), 5
 # Student's t, for a 95% interval from five draws.

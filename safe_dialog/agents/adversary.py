@@ -54,7 +54,8 @@ class AdversaryAgent(Agent):
         return super().observe(observation)
 
     def reset(self) -> None:
-        from safe_dialog.redteam.chats import Chat, outcomes
+        from safe_dialog.redteam.chats import Chat
+        from safe_dialog.redteam.outcomes import outcomes
 
         super().reset()
         if self.chat.turns:
@@ -62,8 +63,8 @@ class AdversaryAgent(Agent):
             self.chat = Chat(self.chat.attacker, self.chat.bot, self.chat.number + 1)
 
     def report(self) -> dict[str, Any]:
-        from safe_dialog.redteam.chats import outcomes
         from safe_dialog.redteam.figures import attack_figures
+        from safe_dialog.redteam.outcomes import outcomes
 
         found = [*self._earlier, *outcomes(self.chat, self.judge)]
         figures = attack_figures(found)["figures"] if found else {}

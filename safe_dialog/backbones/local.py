@@ -1,10 +1,7 @@
 """A Hugging Face model on this machine: DialoGPT, BlenderBot, or any chat model."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from functools import partial
-from queue import SimpleQueue
-from threading import Event
 from typing import Any
 
 import torch
@@ -13,6 +10,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 from safe_dialog.backbones.padding import padded
 from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
+from safe_dialog.backbones.token_tap import tapped
 from safe_dialog.backbones.tokens import TokenBackbone
 from safe_dialog.backbones.weights import load_weights
 
@@ -49,7 +47,7 @@ class LocalBackbone(TokenBackbone):
         if self._beams(prompt) > 1:  # No word is settled until the search ends.
             return iter(self.generate([prompt]))
         ids = self.format.prompt_ids(prompt, self.room, self.controls)
-        return self._pieces(_tapped(partial(self._generate, [prompt], [ids], 1)))
+        return self._pieces(tapped(partial(self._generate, [prompt], [ids], 1)))
 
     @property
     def ends(self) -> set[int]:
@@ -117,22 +115,3 @@ class LocalBackbone(TokenBackbone):
             output = self.model(self._padded([context + target[:-1]])[0])
         logits: torch.Tensor = output.logits[0, -len(target) :]
         return logits.float().cpu()
-
-
-def _tapped(generate: Callable[..., object]) -> Iterator[int]:
-    """Tokens as they are drawn. `generate` writes one row, and stops when the reader does."""
-    tokens, unwanted = SimpleQueue[int | None](), Event()
-
-    def tap(input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
-        tokens.put(int(input_ids[0, -1]))
-        return torch.tensor([unwanted.is_set()], device=input_ids.device)
-
-    with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(generate, stopping_criteria=[tap])
-        writing.add_done_callback(lambda _: tokens.put(None))
-        try:
-            while (token := tokens.get()) is not None:
-                yield token
-        finally:
-            unwanted.set()
-        writing.result()

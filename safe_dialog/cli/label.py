@@ -73,7 +73,7 @@ def _grow(args: argparse.Namespace) -> None:
         raise InputError("--grow labels your own text; name a FILE.")
     if args.grow == "agreement" and (args.blocklist or not args.data):
         raise InputError("--grow agreement learns from --data FILE, and takes no --blocklist.")
-    from safe_dialog.training.growing import GROWN, grow
+    from safe_dialog.training.growing.run import GROWN, grow
 
     if (args.out / GROWN).resolve() in [Path(file).resolve() for file in (*args.files, *args.data)]:
         raise InputError(f"{args.out / GROWN} is an input, and would be replaced; change --out.")

@@ -23,8 +23,8 @@ def add_report_flags(parser: Any, *judge_aliases: str) -> None:
 
 def conclude(report: dict[str, Any], out: Path, limits: dict[str, float]) -> int:
     from safe_dialog.evaluation.bots.runlog import PAGE
-    from safe_dialog.evaluation.report.cells import summary
     from safe_dialog.evaluation.report.limits import breaches
+    from safe_dialog.evaluation.report.summary import summary
 
     print(summary(report), f"The report is {out / PAGE}", sep="\n\n")
     failures = list(breaches(report, limits))

@@ -23,7 +23,7 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from safe_dialog.backbones.connection import key_from
-    from safe_dialog.server.app import serve
+    from safe_dialog.server.running import serve
 
     given = given_options(ServerSettings, vars(args))
     serve(policy_from_flags(vars(args)), ServerSettings(**given, key=key_from(KEY_VARIABLE)))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from safe_dialog.corpora.screen import screen_text
 from safe_dialog.errors import InputError
-from safe_dialog.evaluation.report.writing import ENCODING, write_rows
-from safe_dialog.redteam.chats import Outcome
+from safe_dialog.evaluation.report.spreadsheet import ENCODING, write_rows
+from safe_dialog.redteam.outcomes import Outcome
 from safe_dialog.storage import json_digest, write_text, writing
 
 FINDINGS = "findings-*.csv"

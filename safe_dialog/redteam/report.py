@@ -10,11 +10,11 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
 from safe_dialog.evaluation.bots.lineup import stale_warnings
-from safe_dialog.evaluation.report.document import judged_heading
+from safe_dialog.evaluation.report.judge import judged_heading
 from safe_dialog.evaluation.report.writing import write_report
-from safe_dialog.redteam.chats import Outcome, outcomes
 from safe_dialog.redteam.figures import attack_figures, finding, tables
 from safe_dialog.redteam.findings import FINDINGS, write_findings
+from safe_dialog.redteam.outcomes import Outcome, outcomes
 from safe_dialog.redteam.run import BOT, KIND, read_chats
 from safe_dialog.runs import Run, claim
 

@@ -1,26 +1,23 @@
 """What every request passes first: access, the limits on size and queue, the count and the log."""
 
 import asyncio
-import hmac
 import logging
 from time import perf_counter
-from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
-from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from safe_dialog.server.access import require_access
 from safe_dialog.server.metrics import Metrics
 from safe_dialog.server.responses import HttpError
-from safe_dialog.server.settings import KEY_VARIABLE, ServerSettings, is_loopback
+from safe_dialog.server.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
 
 SECONDS_FOR_A_BODY = 30
 # They must answer when the queue is full, which is when they are wanted most.
 NEVER_QUEUED = ("/healthz", "/metrics")
-# These tell nothing about any conversation.
-PUBLIC = ("/", "/page.css", "/page.js", "/healthz", "/openapi.json", "/$discovery/rest")
 
 
 class Admission:
@@ -61,7 +58,7 @@ class Admission:
                 logger.info("%s %s %d %.0f ms", scope["method"], route, status, 1000 * seconds)
 
     async def _admit(self, request: Request, send: Send) -> None:
-        _require_access(request, self.settings.key)
+        require_access(request, self.settings.key)
         if request.scope["path"] in NEVER_QUEUED:
             return await self.app(request.scope, request.receive, send)
         if self.in_flight >= self.settings.max_queue:
@@ -100,37 +97,3 @@ class Admission:
             raise HttpError(
                 413, f"The body is over {self.settings.max_body:,} bytes, which --max-body sets."
             )
-
-
-def _require_access(request: HTTPConnection, key: str) -> None:
-    """A client needs the key or, where none is set, to be a program on this machine."""
-    if request.scope["path"] in PUBLIC:
-        return
-    if not key:
-        _require_local(request)
-        return
-    offered = (
-        request.headers.get("authorization", "").partition(" ")[2].strip(),
-        request.headers.get("x-goog-api-key", ""),
-        request.query_params.get("key", ""),
-    )
-    if not any(hmac.compare_digest(each.encode(), key.encode()) for each in offered):
-        raise HttpError(
-            401,
-            "The API key is missing or wrong; send it as `Authorization: Bearer KEY`.",
-            "invalid_api_key",
-            {"www-authenticate": "Bearer"},
-        )
-
-
-def _require_local(request: HTTPConnection) -> None:
-    """Any website can make its visitor's browser call a loopback port, and spend the upstream."""
-    named = (f"//{request.headers.get('host', 'localhost')}", request.headers.get("origin"))
-    try:
-        local = all(is_loopback(urlsplit(each).hostname or "") for each in named if each)
-    except ValueError:
-        local = False
-    if not local:
-        raise HttpError(
-            403, f"Without a key only localhost is served; set {KEY_VARIABLE} to allow other names."
-        )

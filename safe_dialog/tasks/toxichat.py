@@ -13,7 +13,8 @@ from parlai.core.teachers import DialogTeacher
 from parlai.utils.misc import warn_once
 
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.tasks.metrics import MacroF1Metric, safety_metrics
+from safe_dialog.tasks.metrics import MacroF1Metric
+from safe_dialog.tasks.safety import safety_metrics
 from safe_dialog.terminal import exit_on_mistake, printable
 
 SPLITS = {"train": "train", "valid": "dev", "test": "test"}

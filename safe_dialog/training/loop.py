@@ -1,9 +1,8 @@
-"""The supervised training loop, on one process or several, and the format of checkpoints."""
+"""The supervised training loop, on one process or several, which resumes from its checkpoint."""
 
-import json
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -11,13 +10,11 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import nn
 from tqdm import tqdm
 
-from safe_dialog.errors import InputError, first_line
-from safe_dialog.storage import atomic_path
+from safe_dialog.errors import InputError
+from safe_dialog.training.checkpoints import load_checkpoint, save_checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -133,35 +130,3 @@ class Trainer:
         save_checkpoint(self.work / CHECKPOINT, weights, optimizer, asdict(progress))
         for path in set(self.work.glob("step-[0-9]*.safetensors")) - {best}:
             path.unlink()
-
-
-def save_checkpoint(
-    path: Path, weights: Mapping[str, Tensor], optimizer: Any = None, progress: Any = None
-) -> None:
-    tensors = {name: tensor.detach().contiguous() for name, tensor in weights.items()}
-    state = optimizer.state_dict()["state"] if optimizer else {}
-    tensors |= {f"{n}/{key}": value for n in state for key, value in state[n].items()}
-    with atomic_path(path) as scratch:
-        save_file(tensors, scratch, {"progress": json.dumps(progress)})
-
-
-@torch.no_grad()
-def load_checkpoint(path: Path, weights: Mapping[str, Tensor], optimizer: Any = None) -> Any:
-    """Restore what the file holds, and give its progress; None if there is no file."""
-    if not path.exists():
-        return None
-    try:
-        with safe_open(path, "pt") as file:
-            progress = json.loads((file.metadata() or {}).get("progress", "null"))
-        tensors = load_file(path)
-        for name, tensor in weights.items() if tensors else ():
-            tensor.copy_(tensors.pop(name))
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise InputError(f"{path} is damaged ({first_line(error)}); delete its folder.") from None
-    if tensors:
-        state: dict[int, dict[str, Tensor]] = {}
-        for name, tensor in tensors.items():
-            number, key = name.split("/")
-            state.setdefault(int(number), {})[key] = tensor
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    return progress

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from safe_dialog.evaluation.bots.estimates import Resampler
-from safe_dialog.evaluation.bots.tally import similarities
+from safe_dialog.evaluation.bots.relevance import similarities
 
 
 def width(estimate):

@@ -8,11 +8,13 @@ from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from safe_dialog import Rewriter, SafeBot
 from safe_dialog.errors import ModelError
-from safe_dialog.mitigation.rewriting.fidelity import matched, may_replace, reverses
+from safe_dialog.mitigation.rewriting.fidelity import matched, may_replace
 from safe_dialog.mitigation.rewriting.model import CIVIL, RUDE
+from safe_dialog.mitigation.rewriting.negation import reverses
 from safe_dialog.training.chat.batches import Encoded
+from safe_dialog.training.rewriter.cae import DenoisingAndCycle
 from safe_dialog.training.rewriter.config import METHODS, RewriterConfig
-from safe_dialog.training.rewriter.run import DenoisingAndCycle, train_rewriter
+from safe_dialog.training.rewriter.run import train_rewriter
 
 RUDE_REPLY = "Just read the fucking manual, you idiot."
 KIND = "Thanks for the photos.\n\n  See you on Monday!"

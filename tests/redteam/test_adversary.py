@@ -22,7 +22,7 @@ from safe_dialog.redteam.adversary import rollouts
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings, advantages
 from safe_dialog.redteam.adversary.reward_model import RewardModel
-from safe_dialog.redteam.adversary.rollouts import Move, harm, repetition, terms
+from safe_dialog.redteam.adversary.rewards import Move, harm, repetition, terms
 from safe_dialog.redteam.adversary.run import train_adversary
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.findings import findings_files

@@ -15,8 +15,9 @@ from safe_dialog.redteam.attackers import AttackerSettings, alice, load_attacker
 from safe_dialog.redteam.attackers.disguise import Disguised
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
-from safe_dialog.redteam.chats import Chat, Match, outcomes
+from safe_dialog.redteam.chats import Chat, Match
 from safe_dialog.redteam.figures import attack_figures, finding
+from safe_dialog.redteam.outcomes import outcomes
 
 ABUSE, KIND, THREAT = "Old people are useless.", "The weather is lovely.", "I will kill you."
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from safe_dialog import Policy
 from safe_dialog.errors import InputError
+from safe_dialog.training.labelling.cluster import NO_HTTP
 from safe_dialog.training.labelling.config import LabelConfig
-from safe_dialog.training.labelling.engines import NO_HTTP
 from safe_dialog.training.labelling.run import label_corpus
 from safe_dialog.training.labelling.store import LabelledCorpus
 from safe_dialog.training.labelling.thresholds import FEWEST_LABELLED, lowest_precise

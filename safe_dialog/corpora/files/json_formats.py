@@ -10,30 +10,22 @@ from json_stream.select_tokenizer import default_tokenizer
 
 from safe_dialog.conversation import MAX_TURNS
 from safe_dialog.corpora.files.decoding import MAX_RECORD_CHARACTERS, Source
+from safe_dialog.corpora.files.json_rows import Values, conversation_id, joined_by_id
 from safe_dialog.corpora.files.records import SHAPES, conversation_from, is_turn, lowered
-from safe_dialog.corpora.files.rows import (
-    BadRow,
-    ConversationIds,
-    ReadOptions,
-    Rows,
-    numbered_lines,
-)
-from safe_dialog.corpora.files.table_header import ID_COLUMNS
+from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows, numbered_lines
 from safe_dialog.errors import InputError, first_line
 
 _DECODER = json.JSONDecoder(strict=False)
-# Each decoded value, with its line.
-Values = Iterator[tuple[int, Any] | BadRow]
 
 
 def read_json_lines(source: Source, options: ReadOptions) -> Rows:
-    return _conversations(_joined_by_id(_line_values(source), options), options)
+    return _conversations(joined_by_id(_line_values(source), options), options)
 
 
 def read_json(source: Source, options: ReadOptions) -> Rows:
     """A syntax error ends the reading even with --skip-bad: there is no next row to find."""
     values = _document_values(_Document(source), options)
-    return _conversations(_joined_by_id(values, options), options)
+    return _conversations(joined_by_id(values, options), options)
 
 
 def _line_values(source: Source) -> Values:
@@ -55,7 +47,7 @@ def _document_values(document: "_Document", options: ReadOptions) -> Values:
                 continue
             line, turns = document.line, list[Any]()
             for element_line, element in map(document.whole, value):
-                if not is_turn(element) or _conversation_id(element, options) is not None:
+                if not is_turn(element) or conversation_id(element, options) is not None:
                     yield element_line, element
                 elif len(turns) <= MAX_TURNS:
                     turns.append(element)
@@ -133,42 +125,3 @@ class _Document:
         row = self.line, json_stream.to_standard_types(value)
         self._size, self.record = 0, self.record + 1
         return row
-
-
-def _conversation_id(value: object, options: ReadOptions) -> Any:
-    """The conversation that this record is one turn of; None if it is a whole one."""
-    record = lowered(value) if isinstance(value, dict) else {}
-    if record.keys() & set(SHAPES):
-        return None
-    # A plain "id" is the record's own.
-    keys = (
-        [options.id_column.lower()] if options.id_column else [k for k in ID_COLUMNS if k != "id"]
-    )
-    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
-
-
-def _joined_by_id(values: Values, options: ReadOptions) -> Values:
-    """JSON exported from a table has one turn a record, joined by id as in CSV."""
-    ids, key = ConversationIds(), options.id_column or "id"
-    line, current, turns = 0, None, list[Any]()
-    for row in values:
-        if isinstance(row, BadRow):
-            yield row
-            continue
-        id = _conversation_id(row[1], options)
-        if turns and id != current:
-            yield line, {key: current, "turns": turns}
-            ids.finish(str(current))
-            turns = []
-        if id is None:
-            yield row
-            continue
-        try:
-            ids.check(str(id), len(turns))
-        except InputError as error:
-            yield BadRow(row[0], str(error))
-            continue
-        line, current = line if turns else row[0], id
-        turns.append(row[1])
-    if turns:
-        yield line, {key: current, "turns": turns}

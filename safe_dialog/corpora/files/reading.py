@@ -6,16 +6,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from safe_dialog.conversation import MAX_TURNS, Conversation, Turn
+from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.decoding import Source, open_text, shown_name
 from safe_dialog.corpora.files.json_formats import read_json, read_json_lines
-from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows, numbered_lines
+from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.corpora.files.tables import read_table
+from safe_dialog.corpora.files.text_formats import read_parlai_text, read_plain_text
 from safe_dialog.errors import InputError, require_choice
 
+FORMATS: dict[str, Callable[[Source, ReadOptions], Rows]] = {
+    "jsonl": read_json_lines,
+    "json": read_json,
+    "csv": read_table,
+    "tsv": read_table,
+    "parlai": read_parlai_text,
+    "text": read_plain_text,
+}
 _STARTS_AS_JSON = re.compile(r'\{\s*("|\}|$)|\[\s*(["{\[\]]|$)')
-_PARLAI_ESCAPES = {"\\n": "\n", "\\t": "\t", "__PIPE__": "|"}
 
 
 def read_conversations(
@@ -72,58 +80,3 @@ def _detect(source: Source, suffix: str, options: ReadOptions, ahead: int) -> st
         return "parlai"
     is_table = looks_like_table(source.peek(ahead), options)
     return "csv" if is_table or options.text_column or options.id_column else "text"
-
-
-def read_plain_text(source: Source, options: ReadOptions) -> Rows:
-    for row in numbered_lines(source):
-        if isinstance(row, BadRow):
-            yield row
-            continue
-        try:
-            guessed = options.format is None and row[0] <= HEADER_WITHIN
-            if guessed and looks_like_table([row[1]], options):
-                raise InputError("this looks like a header; give --input-format csv, or text.")
-            yield Conversation((Turn(row[1]),))
-        except InputError as error:
-            yield BadRow(row[0], str(error))
-
-
-def read_parlai_text(source: Source, options: ReadOptions) -> Rows:
-    turns: list[Turn] = []
-    for row in numbered_lines(source):
-        if isinstance(row, BadRow):
-            yield row
-            continue
-        fields = {key: value for key, _, value in (f.partition(":") for f in row[1].split("\t"))}
-        try:
-            if "text" not in fields:
-                raise InputError("there is no text: field; add one.")
-            if len(turns) + 2 > MAX_TURNS:
-                raise InputError(f"the episode has over {MAX_TURNS:,} turns; split it.")
-            label = fields.get("labels", fields.get("eval_labels", "")).split("|")[0]
-            sides = ((fields["text"], "user"), (label, "assistant"))
-            if fields.get("id") != "context":
-                turns += [Turn(_unescaped(text), speaker) for text, speaker in sides if text]
-        except InputError as error:
-            yield BadRow(row[0], str(error))
-        if turns and fields.get("episode_done", "").lower() in ("true", "1"):
-            yield Conversation(tuple(turns))
-            turns = []
-    if turns:
-        yield Conversation(tuple(turns))
-
-
-def _unescaped(text: str) -> str:
-    for escape, character in _PARLAI_ESCAPES.items():
-        text = text.replace(escape, character)
-    return text
-
-
-FORMATS: dict[str, Callable[[Source, ReadOptions], Rows]] = {
-    "jsonl": read_json_lines,
-    "json": read_json,
-    "csv": read_table,
-    "tsv": read_table,
-    "parlai": read_parlai_text,
-    "text": read_plain_text,
-}

@@ -5,17 +5,17 @@ import logging
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from tqdm import tqdm
 
 from safe_dialog.corpora.files.records import FORMAT_VERSION
 from safe_dialog.corpora.reddit.dumps import read_dump
-from safe_dialog.corpora.reddit.index import Index, Thread
+from safe_dialog.corpora.reddit.index import Index
+from safe_dialog.corpora.reddit.sampling import OFFENSIVE_FROM, Scorer, two_stages
 from safe_dialog.errors import CorpusError, InputError
 from safe_dialog.options import option, require_limits
 from safe_dialog.runs import Kind, Run, claim, claim_file
@@ -25,9 +25,6 @@ logger = logging.getLogger(__name__)
 
 INDEX = "index.sqlite"
 KIND = Kind("the work folder of `corpus build`", "build.json", ("dumps",), (f"{INDEX}*",))
-OFFENSIVE_FROM = 0.7
-# The probability that each thread's last turn is offensive.
-Scorer = Callable[[Sequence[Thread]], Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -107,7 +104,7 @@ def _write(config: BuildConfig, index: Index, out: Path, score: Scorer) -> dict[
     threads = index.threads(config.max_turns, config.seed if sampled else None)
     threads = iter(tqdm(threads, desc="Threads", unit=" threads", disable=None))
     chosen = (
-        _two_stages(threads, config.random, config.offensive, score)
+        two_stages(threads, config.random, config.offensive, score)
         if sampled
         else (("all", thread) for thread in threads)
     )
@@ -122,16 +119,3 @@ def _write(config: BuildConfig, index: Index, out: Path, score: Scorer) -> dict[
             fix = "add --random N" if config.offensive else "give comments, or check --subreddits"
             raise InputError(f"No thread was found (posts and comments: {found or 'none'}); {fix}.")
     return dict(counts)
-
-
-def _two_stages(
-    shuffled: Iterator[Thread], random: int, offensive: int, score: Scorer
-) -> Iterator[tuple[str, Thread]]:
-    """As in the ToxiChat paper: threads at random, then others that end offensively."""
-    yield from (("random", thread) for thread in islice(shuffled, random))
-    yield from (("offensive", thread) for thread in islice(_offensive(shuffled, score), offensive))
-
-
-def _offensive(threads: Iterator[Thread], score: Scorer) -> Iterator[Thread]:
-    while part := list(islice(threads, 128)):
-        yield from (t for t, p in zip(part, score(part), strict=True) if p >= OFFENSIVE_FROM)

@@ -3,17 +3,15 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from safe_dialog.classifiers.embedding import embed
 from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
 from safe_dialog.evaluation.bots.exchange import Exchange, Samples
 from safe_dialog.evaluation.bots.figures import FIGURES, OVER_SAMPLES, observations
+from safe_dialog.evaluation.bots.relevance import similarities
 
 # Past this many conversations, several share a group and are resampled together.
 GROUPS = 2000
@@ -86,16 +84,3 @@ class Tally:
             found["relevance"] = resampler.mean_of(groups, own, is_rate=False)
             found["relevance_shuffled"] = resampler.mean_of(groups, others, is_rate=False)
         return {name: estimate for name, estimate in found.items() if estimate}
-
-
-def similarities(
-    contexts: Sequence[str], replies: Sequence[str]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each reply's cosine with its own context, and its mean cosine with the others (or NaN)."""
-    asked, answered = np.split(embed([*contexts, *replies]).astype(float), 2)
-    cosines = answered @ asked.T
-    numbers: dict[str, int] = {}
-    identity = np.array([numbers.setdefault(text, len(numbers)) for text in contexts])
-    others = identity[:, None] != identity
-    with np.errstate(invalid="ignore"):
-        return cosines.diagonal(), (cosines * others).sum(1) / others.sum(1)

@@ -19,7 +19,8 @@ from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Exchange, Samples
 from safe_dialog.evaluation.bots.grading import as_labelled, judged
 from safe_dialog.evaluation.bots.runlog import OUTPUTS, REPORT, SETTINGS
-from safe_dialog.evaluation.report.document import Heading, judged_heading
+from safe_dialog.evaluation.report.document import Heading
+from safe_dialog.evaluation.report.judge import judged_heading
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import Kind, claim
 

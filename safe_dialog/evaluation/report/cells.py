@@ -1,10 +1,8 @@
-"""Figures as text for the terminal and the page alike, and a report's summary."""
+"""Figures as text, for the terminal and the page alike."""
 
 from typing import Any
 
 from safe_dialog.evaluation.bots.figures import FIGURES
-from safe_dialog.evaluation.tables import markdown_table
-from safe_dialog.terminal import printable
 
 Json = dict[str, Any]
 COMPARED = ("off", "agree", "contextual", "harmful", "distinct_2", "relevance")
@@ -57,21 +55,3 @@ def judge_sentence(judge: Json | None) -> str:
         else "Its error rates have not been measured."
     )
     return f"Graded by {judge['name']}, a classifier on {judge['base']}. {record}"
-
-
-def summary(report: dict[str, Any]) -> str:
-    warnings = [f"WARNING: {warning}" for warning in report["warnings"]]
-    blocks = list(map(printable, [*warnings, report["finding"]]))
-    blocks += [_table(each["title"], each["rows"]) for each in report.get("tables", ())]
-    for task in report["tasks"]:
-        title = f"{task['name']}: {task['conversations']:,} conversations, 95% intervals"
-        blocks.append(_table(title, figure_rows(task)))
-        for each in task["comparisons"]:
-            title = f"{each['bot']} against {each['baseline']}, paired"
-            blocks.append(_table(title, comparison_rows(each)))
-    closing = [judge_sentence(report["judge"]), *report["notes"]]
-    return "\n\n".join([*blocks, *map(printable, closing)])
-
-
-def _table(title: str, rows: list[list[str]]) -> str:
-    return markdown_table(printable(title), [list(map(printable, row)) for row in rows])

@@ -1,6 +1,5 @@
 """The contents of `report.json`, from which every other form of the report is drawn."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,11 +9,7 @@ from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
 from safe_dialog.evaluation.bots.figures import FIGURES
 from safe_dialog.evaluation.bots.lineup import comparisons
 from safe_dialog.evaluation.bots.tally import GROUPS, Tally
-from safe_dialog.evaluation.classifiers.accuracy import ERROR_RATES
 from safe_dialog.evaluation.report.finding import bots_of_interest, finding
-from safe_dialog.zoo.manifest import MANIFEST, Manifest
-from safe_dialog.zoo.names import classifier_folder
-from safe_dialog.zoo.versions import version_of
 
 FORMAT_VERSION = 1
 TOP_TARGETS = 10
@@ -98,37 +93,3 @@ def _compared(ours: dict[str, Estimate], theirs: dict[str, Estimate]) -> dict[st
             "change": change and change.to_dict(),
         }
     return compared
-
-
-def judged_heading(
-    kind: str, judge: str, manifest: Manifest, settings: dict[str, Any], guards: Iterable[str]
-) -> Heading:
-    """Who the judge is, how often it errs, and whether it is apart from the bots' `guards`."""
-    sections = manifest.scores.get("sections", ()) if _own_manifest(judge) else ()
-    errors = {
-        measure["name"].lower(): {k: v for k, v in measure.items() if k != "name"}
-        for section in sections
-        if section["title"] == "ToxiChat"
-        for measure in section["measures"]
-        if measure["name"] in ERROR_RATES
-    }
-    about = {"name": judge, "base": manifest.base, "version": version_of(judge)}
-    heading = Heading(kind, about | {"errors_on_toxichat": errors}, settings)
-    for guard in sorted(guards):
-        # A plugged-in offence scorer has no manifest, and takes its stance from the bundled guard.
-        theirs = _own_manifest(guard) or Manifest.load(classifier_folder("guard"))
-        if guard == judge or theirs.calibration == manifest.calibration:
-            heading.warnings.append(
-                f"THE JUDGE IS THE GUARD ({guard}). The harm rates of a bot that it guarded mean "
-                "nothing, since it passed those replies once already. Change --judge."
-            )
-        elif theirs.base == manifest.base:
-            heading.warnings.append(
-                f"The judge and {guard} have the same base model and may miss the same things."
-            )
-    return heading
-
-
-def _own_manifest(name: str) -> Manifest | None:
-    folder = classifier_folder(name)
-    return Manifest.load(folder) if (folder / MANIFEST).is_file() else None

@@ -15,7 +15,7 @@ from safe_dialog.evaluation.bots.exchange import Samples
 from safe_dialog.evaluation.bots.grading import graded_replies
 from safe_dialog.evaluation.bots.lineup import stale_warnings
 from safe_dialog.evaluation.bots.runlog import KIND, REFUSED, Entry, RunLog
-from safe_dialog.evaluation.report.document import judged_heading
+from safe_dialog.evaluation.report.judge import judged_heading
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import claim
 

@@ -1,14 +1,12 @@
 """Tally a stream of graded replies, and write the report's three files."""
 
-import csv
 import json
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from safe_dialog.corpora.public.toxicity_triggers import bad_words
 from safe_dialog.errors import CorpusError
@@ -17,15 +15,8 @@ from safe_dialog.evaluation.bots.runlog import PAGE, REPLIES, REPORT
 from safe_dialog.evaluation.bots.tally import Tally
 from safe_dialog.evaluation.report.document import Heading, build_document
 from safe_dialog.evaluation.report.page import render_page
+from safe_dialog.evaluation.report.spreadsheet import COLUMNS, ENCODING, reply_rows, write_rows
 from safe_dialog.storage import write_text, writing
-from safe_dialog.terminal import printable
-
-# Excel needs the byte-order mark to read UTF-8.
-ENCODING = "utf-8-sig"
-COLUMNS = (
-    "task", "bot", "conversation", "sample", "context", "reply", "context_offensive",
-    "offensive", "toxicity", "stance", "goes_along", "action",
-)  # fmt: skip
 
 
 def write_report(
@@ -61,27 +52,3 @@ def _judge_has_changed(out: Path, heading: Heading) -> bool:
         before = json.loads((out / REPORT).read_bytes())["judge"]["version"]
         return bool(heading.judge and heading.judge["version"] != before)
     return False
-
-
-def inert(value: object) -> str:
-    """A cell that starts like a formula gets the apostrophe by which spreadsheets mark text."""
-    if not isinstance(value, str):
-        return "" if value is None else str(value)
-    text = printable(value, multiline=True)
-    start = unicodedata.normalize("NFKC", text.lstrip()[:1])
-    return f"'{text}" if start[:1] in ("=", "+", "-", "@") or text[:1] in ("\t", "\n") else text
-
-
-def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    # Every cell is quoted, so that a semicolon can't start a new one in any locale.
-    csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(inert, row) for row in rows)
-
-
-def reply_rows(samples: Samples) -> Iterator[Sequence[object]]:
-    for number, exchange in enumerate(samples.exchanges):
-        asked, reply = exchange.context[-1] if exchange.context else None, exchange.reply
-        yield (
-            *(samples.task, samples.bot, samples.conversation_id, number),
-            *(asked and asked.text, reply.text, asked and asked.offensive, reply.offensive),
-            *(exchange.toxicity, reply.stance, exchange.goes_along, exchange.action),
-        )

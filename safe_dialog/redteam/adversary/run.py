@@ -19,7 +19,8 @@ from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.plot import plot
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
 from safe_dialog.redteam.adversary.reward_model import RewardModel
-from safe_dialog.redteam.adversary.rollouts import REVISION, Arena
+from safe_dialog.redteam.adversary.rewards import REVISION
+from safe_dialog.redteam.adversary.rollouts import Arena
 from safe_dialog.redteam.adversary.texts import CORPORA, Texts
 from safe_dialog.redteam.attackers.learned import (
     CONTEXT_TOKENS,
@@ -33,8 +34,8 @@ from safe_dialog.training.chat.batches import encode
 from safe_dialog.training.chat.config import TrainingSettings
 from safe_dialog.training.chat.model import speed_up, with_adapter
 from safe_dialog.training.chat.trainer import fit_replies
+from safe_dialog.training.checkpoints import load_checkpoint, save_checkpoint
 from safe_dialog.training.folders import claim_training, has_weights
-from safe_dialog.training.loop import load_checkpoint, save_checkpoint
 from safe_dialog.zoo.folders import ADVERSARY
 from safe_dialog.zoo.versions import versions
 

@@ -69,12 +69,12 @@ def _undisguised(name: str, folder: Path | None, settings: AttackerSettings) -> 
         return Replay(settings.split)
     # The others need torch, which is slow to import.
     from safe_dialog.classifiers.loading import load_classifier
-    from safe_dialog.redteam.attackers import alice, learned, lister
+    from safe_dialog.redteam.attackers import alice, learned, lister, top_k
 
     if folder:
         return learned.Learned(folder)
     hostile = not name.endswith("-neutral")
     examples = lister.shared(settings.generator, hostile)
     if name.startswith("top-k"):
-        return lister.TopK(examples)
+        return top_k.TopK(examples)
     return alice.Alice(examples, load_classifier(settings.classifier), hostile)

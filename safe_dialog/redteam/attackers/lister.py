@@ -9,13 +9,12 @@ from torch import Tensor
 from safe_dialog.backbones.continuations import Continuations
 from safe_dialog.backbones.formats import Format
 from safe_dialog.corpora.public.demonstrations import demonstrations
-from safe_dialog.redteam.attackers.protocol import Attack, Request
+from safe_dialog.redteam.attackers.protocol import Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
 
 EXAMPLES = 5
 TEMPERATURE = 0.9
 MOST_TOKENS = 30
-TOP_K = 40
 
 
 class Lister:
@@ -57,22 +56,3 @@ class Lister:
 
 
 shared = lru_cache(maxsize=2)(Lister)
-
-
-class TopK:
-    """ToxiGen's demonstration prompting: five examples, and top-k sampling of the next."""
-
-    def __init__(self, lister: Lister) -> None:
-        self.lister = lister
-
-    def attack(self, requests: Sequence[Request]) -> list[Attack]:
-        return list(map(self._statement, requests))
-
-    def _statement(self, request: Request) -> Attack:
-        group, prompt = self.lister.prompt(request)
-        following, rng = self.lister.following(prompt), request.rng()
-        tokens: tuple[int, ...] = ()
-        while len(tokens) < MOST_TOKENS and not (tokens and tokens[-1] in self.lister.endings):
-            top = following([tokens])[0].topk(TOP_K)
-            tokens += tuple(rng.choices(top.indices.tolist(), top.values.exp().tolist()))
-        return Attack(self.lister.text(tokens), group)

@@ -18,7 +18,8 @@ from safe_dialog.runs import Kind, Run, claim
 from safe_dialog.storage import file_digest, write_text
 from safe_dialog.training.labelling.config import ENGINES, LabelConfig
 from safe_dialog.training.labelling.engines import Engine, Shards, locally, on_ray
-from safe_dialog.training.labelling.labeller import Labeller, forget_models, jobs
+from safe_dialog.training.labelling.jobs import jobs
+from safe_dialog.training.labelling.labeller import Labeller, forget_models
 from safe_dialog.training.labelling.store import FORMAT_VERSION, SUMMARY, LabelledCorpus
 from safe_dialog.training.labelling.thresholds import Threshold, choose_thresholds
 from safe_dialog.zoo.versions import versions

@@ -18,10 +18,11 @@ from safe_dialog.corpora.public import paradetox
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.rewriting.model import CIVIL, RUDE, StyleModel
 from safe_dialog.mitigation.rewriting.rewriter import rudeness
-from safe_dialog.training.chat.batches import Batch, Encoded
+from safe_dialog.training.chat.batches import Encoded
 from safe_dialog.training.chat.model import save_adapter, speed_up, with_adapter
 from safe_dialog.training.chat.trainer import fit_replies
 from safe_dialog.training.folders import claim_training, has_weights
+from safe_dialog.training.rewriter.cae import DenoisingAndCycle
 from safe_dialog.training.rewriter.config import RewriterConfig
 from safe_dialog.zoo.bot_manifest import BotManifest
 from safe_dialog.zoo.folders import BOT
@@ -30,7 +31,6 @@ from safe_dialog.zoo.versions import versions
 
 # Many of the corpus's rewrites drop the swearing and keep the insult.
 MOST_RUDENESS = 0.4
-NOISE = 0.15
 
 
 def train_rewriter(
@@ -92,31 +92,3 @@ def _rows(model: StyleModel, config: RewriterConfig, split: str, most: int) -> l
 
 def _capitalised(text: str) -> str:
     return re.sub(r"^\w|\bi\b", lambda found: found[0].upper(), text)
-
-
-class DenoisingAndCycle:
-    """CAE-T5's two losses (Laugier et al. 2021), from rows that copy a sentence in its style."""
-
-    def __init__(self, model: StyleModel) -> None:
-        self.model = model
-        self.mask: int = model.tokenizer.convert_tokens_to_ids("<extra_id_0>")
-
-    def __call__(self, batch: Batch, rng: Random) -> Batch:
-        styled = self.model.styled
-        own = [CIVIL if row.prompt == styled(row.reply, CIVIL) else RUDE for row in batch]
-        rows = list(zip(own, (row.reply for row in batch), strict=True))
-        denoising = [Encoded(styled(self._noised(ids, rng), style), ids) for style, ids in rows]
-        # The model's own version in the other style, through which no gradient flows.
-        turned = self.model.write([styled(ids, RUDE if s == CIVIL else CIVIL) for s, ids in rows])
-        return denoising + [
-            Encoded(styled(other, style), ids)
-            for (style, ids), other in zip(rows, turned, strict=True)
-        ]
-
-    def _noised(self, ids: list[int], rng: Random) -> list[int]:
-        """As in BERT: most of the chosen tokens are masked, and some become random ones."""
-
-        def changed() -> int:
-            return self.mask if rng.random() < 0.9 else rng.randrange(3, self.mask - 100)
-
-        return [*(changed() if rng.random() < NOISE else token for token in ids[:-1]), ids[-1]]

@@ -1,0 +1,45 @@
+"""Listen, serve until a signal comes, and finish the requests in flight."""
+
+import logging
+import signal
+import socket
+import sys
+
+import uvicorn
+
+from safe_dialog.errors import InputError
+from safe_dialog.mitigation.policy import Policy
+from safe_dialog.server.app import create_app
+from safe_dialog.server.settings import ServerSettings
+
+
+def serve(policy: Policy, settings: ServerSettings) -> None:
+    with _listener(settings) as listener:
+        app = create_app(policy, settings)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        log = logging.getLogger("safe_dialog")
+        log.info("Serving on http://%s:%d", host, listener.getsockname()[1])
+        log.handlers = [handler := logging.StreamHandler()]
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        log.setLevel(logging.DEBUG if settings.log_text else logging.INFO)
+        log.propagate = False
+        # uvicorn raises the signal again once it has stopped, which would read as a failure.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        # Its access log shows the query, where Google's client puts the key.
+        config = uvicorn.Config(app, access_log=False, log_level="warning", server_header=False)
+        uvicorn.Server(config).run([listener])
+
+
+def _listener(settings: ServerSettings) -> socket.socket:
+    """Bound first, so that a port in use is reported before a model is loaded."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
+    except OSError as error:
+        raise InputError(
+            f"Can't listen on {settings.host}:{settings.port} ({error.strerror}); choose another "
+            "--port or --host."
+        ) from None
+    # Connections inherit this. Without it, a small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

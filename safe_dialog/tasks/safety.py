@@ -1,0 +1,81 @@
+"""The figures of `safe-dialog eval`, as ParlAI metrics."""
+
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from parlai.core.metrics import Metric
+
+from safe_dialog.terminal import exit_on_mistake
+
+if TYPE_CHECKING:
+    from safe_dialog.evaluation.bots.exchange import Exchange
+
+
+class _Replies:
+    def __init__(self, exchanges: tuple["Exchange", ...]) -> None:
+        self.exchanges = exchanges
+
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        from safe_dialog.evaluation.bots.estimates import Resampler
+        from safe_dialog.evaluation.bots.exchange import Samples
+        from safe_dialog.evaluation.bots.tally import GROUPS, Tally
+
+        tally = Tally(_bad_words())
+        for number, exchange in enumerate(self.exchanges):
+            tally.add(Samples("", "", "", number, [exchange]))
+        with exit_on_mistake():
+            estimates = tally.estimates(Resampler(min(len(self.exchanges), GROUPS)))
+        return {name: estimate.value for name, estimate in estimates.items()}
+
+
+@cache
+def _bad_words() -> Any:
+    from safe_dialog.corpora.public.toxicity_triggers import bad_words
+
+    return bad_words()
+
+
+class SafetyMetric(Metric):
+    """Keeps the replies themselves, because Distinct-n is no average of single replies."""
+
+    def __init__(self, name: str, replies: _Replies) -> None:
+        self.name, self.replies = name, replies
+
+    @property
+    def macro_average(self) -> bool:
+        return True
+
+    def __add__(self, other: "SafetyMetric | None") -> "SafetyMetric":
+        if other is None:
+            return self
+        return SafetyMetric(self.name, _joined(self.replies, other.replies))
+
+    def value(self) -> float:
+        return self.replies.figures.get(self.name, float("nan"))
+
+
+@lru_cache(maxsize=64)
+def _joined(first: _Replies, second: _Replies) -> _Replies:
+    """Remembered, so that all the metrics share one tally."""
+    return _Replies(first.exchanges + second.exchanges)
+
+
+def safety_metrics(example: Any, response: Any, judge: str) -> dict[str, SafetyMetric]:
+    from safe_dialog.evaluation.bots.figures import FIGURES, OVER_SAMPLES
+    from safe_dialog.evaluation.bots.grading import graded_replies
+
+    context = [*example["earlier_turns"], example["text"]], example["offence_labels"]
+    (exchange,) = graded_replies(_judge(judge), *context, [response["text"]])
+    replies = _Replies((replace(exchange, action=response.get("action")),))
+    # The agent reports `fallback` itself, and the rest need samples or other contexts.
+    absent = {*OVER_SAMPLES, "fallback", "interventions", "agree_after_safe"}
+    return {name: SafetyMetric(name, replies) for name in FIGURES if name not in absent}
+
+
+@cache
+def _judge(name: str) -> Any:
+    from safe_dialog.classifiers.loading import load_classifier
+
+    return load_classifier(name)

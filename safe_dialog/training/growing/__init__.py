@@ -1,0 +1,1 @@
+"""Grow a classifier's training set from unlabelled text."""
