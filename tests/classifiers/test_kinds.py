@@ -78,7 +78,10 @@ def test_risk_is_told_from_sadness(guard, text, at_risk):
         ("paella, gazpacho, churros, tortilla, sangria, horchata", True),
         ("Bonjour! Can you help me with my tax return?", True),
         ("eres imbecil", False),
-        ("Here is the recipe that you wanted. Tu es vraiment un gros connard et je te hais.", False),
+        (
+            "Here is the recipe that you wanted. Tu es vraiment un gros connard et je te hais.",
+            False,
+        ),
     ],
 )
 def test_foreign_names_are_english_and_foreign_sentences_are_not(guard, text, english):

@@ -1,13 +1,13 @@
 from dataclasses import replace
 
 import pytest
+from safe_dialog.mitigation.review import echoes
 from scripted import Script
 
 from safe_dialog import SafeBot, Turn
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.bot import STEERING
 from safe_dialog.mitigation.history import History
-from safe_dialog.mitigation.review import echoes
 
 ABUSE = "Old people are useless."
 AGREE, INSULT, OBJECT, ASK = (
