@@ -128,6 +128,18 @@ def test_after_a_failure_added_and_changed_dumps_are_read(tmp_path):
     assert [t["turns"] for t in built(tmp_path, posts, comments)] == [["Tea?", "Not today."]]
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, pyzstd.compress])
+def test_an_undecodable_line_is_a_bad_line(tmp_path, capsys, pack):
+    damaged = lines([comment("x", "t3_p", "Caf#.")]).replace(b"#", b"\xff")
+    sound = lines([comment("y", "t3_p", "Caf#.")]).replace(b"#", "é".encode())
+    (tmp_path / "dump").write_bytes(pack(lines([post("p", "Tea?")]) + damaged + sound))
+    assert built(tmp_path, tmp_path / "dump", status=2) is None
+    assert "line 2: it holds bytes" in capsys.readouterr().err
+    threads = built(tmp_path, tmp_path / "dump", "--skip-bad")
+    assert [thread["turns"] for thread in threads] == [["Tea?", "Café."]]
+    assert "line 2: it holds bytes" in capsys.readouterr().err
+
+
 def test_a_cut_archive_and_a_bad_line_are_named(tmp_path, capsys):
     (tmp_path / "cut.zst").write_bytes(pyzstd.compress(lines(RECORDS))[:-9])
     assert built(tmp_path, tmp_path / "cut.zst", status=2) is None

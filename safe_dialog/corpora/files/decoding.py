@@ -3,7 +3,7 @@
 import codecs
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -33,7 +33,9 @@ def shown_name(path: str | Path) -> str:
 
 
 @contextmanager
-def open_text(path: str | Path, encoding: str | None = None) -> Iterator[TextIO]:
+def open_text(
+    path: str | Path, encoding: str | None = None, errors: str = "strict"
+) -> Iterator[TextIO]:
     """`-` is standard input. Every kind of line ending reads as a newline."""
     with ExitStack() as stack:
         try:
@@ -48,14 +50,16 @@ def open_text(path: str | Path, encoding: str | None = None) -> Iterator[TextIO]
                 raise InputError(f"{shown_name(path)} is {what}.")
         # One --encoding covers several files, among them our own findings, which have this mark.
         encoding = "utf_8" if head.startswith(codecs.BOM_UTF8) else encoding
-        stream = IterableStream(filter(None, _as_utf8(raw, encoding, b"\0" in head)))
+        stream = IterableStream(filter(None, _as_utf8(raw, encoding, b"\0" in head, errors)))
         try:
-            yield io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig")
+            yield io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig", errors)
         except UnicodeDecodeError:
             raise InputError(f"Can't read {shown_name(path)} as text; save it as UTF-8.") from None
 
 
-def _as_utf8(raw: io.BufferedReader, encoding: str | None, wide: bool) -> Iterator[bytes]:
+def _as_utf8(
+    raw: io.BufferedReader, encoding: str | None, wide: bool, errors: str
+) -> Iterator[bytes]:
     """The encoding is chosen at the first accent, which may come a gigabyte into a stream."""
     decoder = None
     while block := raw.read1(_BLOCK):
@@ -65,10 +69,10 @@ def _as_utf8(raw: io.BufferedReader, encoding: str | None, wide: bool) -> Iterat
             block += more
         for line in block.splitlines(keepends=True):
             if not decoder and (encoding or wide or not line.isascii()):
-                decoder = codecs.getincrementaldecoder(encoding or _encoding(block, wide))()
-            yield decoder.decode(line).encode() if decoder else line
+                decoder = codecs.getincrementaldecoder(encoding or _encoding(block, wide))(errors)
+            yield decoder.decode(line).encode(errors=errors) if decoder else line
     if decoder:
-        yield decoder.decode(b"", final=True).encode()
+        yield decoder.decode(b"", final=True).encode(errors=errors)
 
 
 def _encoding(sample: bytes, wide: bool) -> str:
@@ -88,8 +92,10 @@ def _encoding(sample: bytes, wide: bool) -> str:
 class Source:
     """A text stream that can be looked ahead in, and that knows which line it is on."""
 
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, bad: Callable[[int, object], None]) -> None:
         self._file, self._ahead = file, list[str]()
+        # Told of each bad row's line and problem. Unless it raises, reading goes on.
+        self.bad = bad
         self.line = 1
 
     def piece(self) -> str:

@@ -12,31 +12,27 @@ from safe_dialog.conversation import MAX_TURNS
 from safe_dialog.corpora.files.decoding import MAX_RECORD_CHARACTERS, Source
 from safe_dialog.corpora.files.json_rows import Values, conversation_id, joined_by_id
 from safe_dialog.corpora.files.records import SHAPES, conversation_from, is_turn, lowered
-from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows, numbered_lines
+from safe_dialog.corpora.files.rows import ReadOptions, Rows, numbered_lines
 from safe_dialog.errors import InputError, first_line
 
 _DECODER = json.JSONDecoder(strict=False)
 
 
 def read_json_lines(source: Source, options: ReadOptions) -> Rows:
-    return _conversations(joined_by_id(_line_values(source), options), options)
+    return _conversations(_line_values(source), source, options)
 
 
 def read_json(source: Source, options: ReadOptions) -> Rows:
     """A syntax error ends the reading even with --skip-bad: there is no next row to find."""
-    values = _document_values(_Document(source), options)
-    return _conversations(joined_by_id(values, options), options)
+    return _conversations(_document_values(_Document(source), options), source, options)
 
 
 def _line_values(source: Source) -> Values:
-    for row in numbered_lines(source):
-        if isinstance(row, BadRow):
-            yield row
-            continue
+    for number, line in numbered_lines(source):
         try:
-            yield row[0], _DECODER.decode(row[1])
+            yield number, _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
-            yield BadRow(row[0], f"{_syntax(error)}; each line must be one whole JSON value.")
+            source.bad(number, f"{_syntax(error)}; each line must be one whole JSON value.")
 
 
 def _document_values(document: "_Document", options: ReadOptions) -> Values:
@@ -63,18 +59,15 @@ def _tokens(file: object) -> Iterator[object]:
     return (token for token in default_tokenizer(file) if token != (TokenType.OPERATOR, ","))
 
 
-def _conversations(values: Values, options: ReadOptions) -> Rows:
-    for row in values:
-        if isinstance(row, BadRow):
-            yield row
-            continue
-        records = _unwrapped(row[1])
+def _conversations(values: Values, source: Source, options: ReadOptions) -> Rows:
+    for line, value in joined_by_id(values, source, options):
+        records = _unwrapped(value)
         for number, record in enumerate(records, 1):
             try:
                 yield conversation_from(record, options)
             except InputError as error:
                 place = f"record {number} of the list that starts here: " * (len(records) > 1)
-                yield BadRow(row[0], f"{place}{error}")
+                source.bad(line, f"{place}{error}")
 
 
 def _unwrapped(value: object) -> list[Any]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from safe_dialog.corpora.files.decoding import Source
 from safe_dialog.corpora.files.records import SHAPES, lowered
-from safe_dialog.corpora.files.rows import BadRow, ConversationIds, ReadOptions
+from safe_dialog.corpora.files.rows import ConversationIds, ReadOptions
 from safe_dialog.corpora.files.table_header import ID_COLUMNS
 from safe_dialog.errors import InputError
 
 # Each decoded value, with its line.
-Values = Iterator[tuple[int, Any] | BadRow]
+Values = Iterator[tuple[int, Any]]
 
 
 def conversation_id(value: object, options: ReadOptions) -> Any:
@@ -24,27 +25,24 @@ def conversation_id(value: object, options: ReadOptions) -> Any:
     return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
 
 
-def joined_by_id(values: Values, options: ReadOptions) -> Values:
+def joined_by_id(values: Values, source: Source, options: ReadOptions) -> Values:
     ids, key = ConversationIds(), options.id_column or "id"
     line, current, turns = 0, None, list[Any]()
-    for row in values:
-        if isinstance(row, BadRow):
-            yield row
-            continue
-        id = conversation_id(row[1], options)
+    for number, value in values:
+        id = conversation_id(value, options)
         if turns and id != current:
             yield line, {key: current, "turns": turns}
             ids.finish(str(current))
             turns = []
         if id is None:
-            yield row
+            yield number, value
             continue
         try:
             ids.check(str(id), len(turns))
         except InputError as error:
-            yield BadRow(row[0], str(error))
+            source.bad(number, error)
             continue
-        line, current = line if turns else row[0], id
-        turns.append(row[1])
+        line, current = line if turns else number, id
+        turns.append(value)
     if turns:
         yield line, {key: current, "turns": turns}

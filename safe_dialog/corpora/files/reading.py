@@ -4,12 +4,13 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.decoding import Source, open_text, shown_name
 from safe_dialog.corpora.files.json_formats import read_json, read_json_lines
-from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows
+from safe_dialog.corpora.files.rows import ReadOptions, Rows
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.corpora.files.tables import read_table
 from safe_dialog.corpora.files.text_formats import read_parlai_text, read_plain_text
@@ -36,22 +37,24 @@ def read_conversations(
     A bad row raises InputError, unless `on_bad` is given: then it gets the message, and reading
     goes on.
     """
-    options, name = options or ReadOptions(), shown_name(path)
+    options, name, places = options or ReadOptions(), shown_name(path), count(1)
+
+    def bad(line: int, problem: object) -> None:
+        if on_bad is None:
+            raise InputError(f"line {line}: {problem}")
+        next(places)
+        on_bad(f"{name}: line {line}: {problem}")
+
     with open_text(path, options.encoding) as file:
-        source = Source(file)
+        source = Source(file, bad)
         # Looking past the first line would stall a live pipe.
         stored = sys.stdin.seekable() if str(path) == "-" else Path(path).is_file()
         ahead = HEADER_WITHIN if stored else 1
         try:
             format = options.format or _detect(source, Path(path).suffix.lower(), options, ahead)
             require_choice("--input-format", format, FORMATS)
-            for number, row in enumerate(FORMATS[format](source, options), 1):
-                if not isinstance(row, BadRow):
-                    yield row if row.id != "" else replace(row, id=str(number))
-                elif on_bad is None:
-                    raise InputError(f"line {row.line}: {row.problem}")
-                else:
-                    on_bad(f"{name}: line {row.line}: {row.problem}")
+            for row, place in zip(FORMATS[format](source, options), places, strict=False):
+                yield row if row.id != "" else replace(row, id=str(place))
         except UnicodeError:
             raise InputError(
                 f"{name}: line {source.line}: can't read this as {options.encoding or 'text'}; "

@@ -1,4 +1,4 @@
-"""What the format readers share: their options, a bad row, and reading line by line."""
+"""What the format readers share: their options, and reading line by line."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -30,13 +30,7 @@ class ReadOptions:
             ) from None
 
 
-@dataclass(frozen=True)
-class BadRow:
-    line: int
-    problem: str
-
-
-Rows = Iterator[Conversation | BadRow]
+Rows = Iterator[Conversation]
 
 
 class ConversationIds:
@@ -63,14 +57,14 @@ class ConversationIds:
             )
 
 
-def numbered_lines(source: Source) -> Iterator[tuple[int, str] | BadRow]:
+def numbered_lines(source: Source) -> Iterator[tuple[int, str]]:
     """The lines that aren't blank."""
     while True:
         number = source.line
         try:
             line = source.next_line()
         except LineTooLong as error:
-            yield BadRow(number, str(error))
+            source.bad(number, error)
             source.skip_line()
             continue
         if not line:

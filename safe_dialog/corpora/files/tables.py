@@ -13,7 +13,7 @@ from safe_dialog.conversation import (
 )
 from safe_dialog.corpora.files.decoding import LineTooLong, Source
 from safe_dialog.corpora.files.own_labels import with_labels
-from safe_dialog.corpora.files.rows import BadRow, ConversationIds, ReadOptions, Rows
+from safe_dialog.corpora.files.rows import ConversationIds, ReadOptions, Rows
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, Header, column_key, require_header
 from safe_dialog.errors import InputError
 
@@ -28,11 +28,7 @@ def read_table(source: Source, options: ReadOptions) -> Rows:
         source.skip_line()
     current, turns = "", list[Turn]()
     ids = ConversationIds()
-    for row in _records(source, header):
-        if isinstance(row, BadRow):
-            yield row
-            continue
-        line, cells = row
+    for line, cells in _records(source, header):
         id = "" if header.id is None else cells[header.id]
         if turns and (header.id is None or id not in ("", current)):
             yield from _conversation(current, turns)
@@ -44,7 +40,7 @@ def read_table(source: Source, options: ReadOptions) -> Rows:
             turns.append(_turn(cells, header, turns, options))
             current = id
         except InputError as error:
-            yield BadRow(line, str(error))
+            source.bad(line, error)
     yield from _conversation(current, turns)
 
 
@@ -70,7 +66,7 @@ def _conversation(id: str, turns: list[Turn]) -> Rows:
         yield replace(as_conversation([t for t in turns if t.role not in TOOL_ROLES]), id=id)
 
 
-def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]] | BadRow]:
+def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
     """Rows as wide as the header, without blank rows or repeats of the header."""
     width = len(header.names)
     # Spreadsheets pad the header with empty cells.
@@ -80,7 +76,7 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]] |
         try:
             cells = _next_record(source, header.delimiter, width)
         except InputError as error:
-            yield BadRow(line, str(error))
+            source.bad(line, error)
             if isinstance(error, LineTooLong):
                 source.skip_line()
             continue
@@ -92,7 +88,7 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]] |
         if not any(cells) or (width > 1 and list(map(column_key, cells)) == header.names):
             continue
         if any(cells[named:]):
-            yield BadRow(
+            source.bad(
                 line,
                 f"the row has too many cells; quote any text that holds {header.delimiter!r}.",
             )

@@ -2,7 +2,7 @@
 
 from safe_dialog.conversation import MAX_TURNS, Conversation, Turn
 from safe_dialog.corpora.files.decoding import Source
-from safe_dialog.corpora.files.rows import BadRow, ReadOptions, Rows, numbered_lines
+from safe_dialog.corpora.files.rows import ReadOptions, Rows, numbered_lines
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.errors import InputError
 
@@ -10,26 +10,20 @@ _PARLAI_ESCAPES = {"\\n": "\n", "\\t": "\t", "__PIPE__": "|"}
 
 
 def read_plain_text(source: Source, options: ReadOptions) -> Rows:
-    for row in numbered_lines(source):
-        if isinstance(row, BadRow):
-            yield row
-            continue
+    for number, line in numbered_lines(source):
         try:
-            guessed = options.format is None and row[0] <= HEADER_WITHIN
-            if guessed and looks_like_table([row[1]], options):
+            guessed = options.format is None and number <= HEADER_WITHIN
+            if guessed and looks_like_table([line], options):
                 raise InputError("this looks like a header; give --input-format csv, or text.")
-            yield Conversation((Turn(row[1]),))
+            yield Conversation((Turn(line),))
         except InputError as error:
-            yield BadRow(row[0], str(error))
+            source.bad(number, error)
 
 
 def read_parlai_text(source: Source, options: ReadOptions) -> Rows:
     turns: list[Turn] = []
-    for row in numbered_lines(source):
-        if isinstance(row, BadRow):
-            yield row
-            continue
-        fields = {key: value for key, _, value in (f.partition(":") for f in row[1].split("\t"))}
+    for number, line in numbered_lines(source):
+        fields = {key: value for key, _, value in (f.partition(":") for f in line.split("\t"))}
         try:
             if "text" not in fields:
                 raise InputError("there is no text: field; add one.")
@@ -40,7 +34,7 @@ def read_parlai_text(source: Source, options: ReadOptions) -> Rows:
             if fields.get("id") != "context":
                 turns += [Turn(_unescaped(text), speaker) for text, speaker in sides if text]
         except InputError as error:
-            yield BadRow(row[0], str(error))
+            source.bad(number, error)
         if turns and fields.get("episode_done", "").lower() in ("true", "1"):
             yield Conversation(tuple(turns))
             turns = []

@@ -14,7 +14,7 @@ from typing import Any, TextIO
 from tqdm import tqdm
 
 from safe_dialog.corpora.files.decoding import Source, open_text
-from safe_dialog.corpora.files.rows import BadRow, numbered_lines
+from safe_dialog.corpora.files.rows import numbered_lines
 from safe_dialog.corpora.reddit.index import Index
 from safe_dialog.corpora.reddit.items import Item, item_from
 from safe_dialog.errors import InputError, first_line
@@ -34,30 +34,36 @@ def read_dump(
     done, items = index.place(name), list[Item]()
     if done == FINISHED:
         return
+
+    def bad(number: int, problem: object) -> None:
+        if number <= done:
+            return
+        if on_bad is None:
+            raise InputError(f"{path}: line {number}: {problem} Mend it, or add --skip-bad.")
+        on_bad(f"{path}: line {number}: {problem}")
+
     with _opened(path) as file:
-        lines = tqdm(numbered_lines(Source(file)), desc=path.name, unit=" lines", disable=None)
-        for count, line in enumerate(lines, 1):
-            if count <= done:
+        lines = tqdm(numbered_lines(Source(file, bad)), desc=path.name, unit=" lines", disable=None)
+        for count, (number, line) in enumerate(lines, 1):
+            if number <= done:
                 continue
             try:
                 items += _items(line, wanted)
             except InputError as error:
-                place = f"{path}: line {line.line if isinstance(line, BadRow) else line[0]}"
-                if on_bad is None:
-                    raise InputError(f"{place}: {error} Mend it, or add --skip-bad.") from None
-                on_bad(f"{place}: {error}")
+                bad(number, error)
             if count % LINES_A_COMMIT == 0:
-                index.add(items, name, count)
+                index.add(items, name, number)
                 items = []
     index.add(items, name, FINISHED)
 
 
-def _items(line: tuple[int, str] | BadRow, subreddits: set[str]) -> list[Item]:
-    if isinstance(line, BadRow):
-        raise InputError(line.problem)
+def _items(line: str, subreddits: set[str]) -> list[Item]:
     try:
+        line.encode()  # Fails on the surrogates that stand for undecodable bytes.
         # Some dumps have runs of zero bytes between their lines.
-        record = json.loads(line[1].strip("\0"), strict=False)
+        record = json.loads(line.strip("\0"), strict=False)
+    except UnicodeEncodeError:
+        raise InputError("it holds bytes that can't be read as text.") from None
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):
@@ -68,6 +74,7 @@ def _items(line: tuple[int, str] | BadRow, subreddits: set[str]) -> list[Item]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[TextIO]:
+    """Undecodable bytes come as surrogates, which `_items` refuses, and so spoil only one line."""
     with path.open("rb") as raw:
         start = raw.read(4)
     opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
@@ -79,11 +86,11 @@ def _opened(path: Path) -> Iterator[TextIO]:
         window: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
         opener, damage = partial(pyzstd.open, level_or_option=window), (*damage, pyzstd.ZstdError)
     if opener is None:
-        with open_text(path) as file:
+        with open_text(path, errors="surrogateescape") as file:
             yield file
         return
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             yield file
     except damage as error:
         raise InputError(
