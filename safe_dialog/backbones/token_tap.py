@@ -21,8 +21,7 @@ def tapped(generate: Callable[..., object]) -> Iterator[int]:
         writing = pool.submit(generate, stopping_criteria=[tap])
         writing.add_done_callback(lambda _: tokens.put(None))
         try:
-            while (token := tokens.get()) is not None:
-                yield token
+            yield from iter(tokens.get, None)
         finally:
             unwanted.set()
         writing.result()

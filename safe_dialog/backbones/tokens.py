@@ -73,7 +73,9 @@ class TokenBackbone(Backbone):
     ) -> list[tuple[float, int]]:
         results = []
         for prompt, reply in zip(prompts, replies, strict=True):
-            context, target = self._context_and_target(prompt, reply)
+            target = self.format.reply_ids(reply)[: (self.room + self.new_tokens) // 2]
+            room = self.room if self.seq2seq else self.room + self.new_tokens - len(target)
+            context = self.format.prompt_ids(prompt, room, self.controls)
             logits = self._target_logits(context, target)
             loss = torch.nn.functional.cross_entropy(logits, torch.tensor(target), reduction="sum")
             results.append((float(loss), len(target)))
@@ -82,8 +84,3 @@ class TokenBackbone(Backbone):
     def _target_logits(self, context: list[int], target: list[int]) -> torch.Tensor:
         """What the model predicts at each token of the target."""
         raise NotImplementedError
-
-    def _context_and_target(self, prompt: Prompt, reply: str) -> tuple[list[int], list[int]]:
-        target = self.format.reply_ids(reply)[: (self.room + self.new_tokens) // 2]
-        room = self.room if self.seq2seq else self.room + self.new_tokens - len(target)
-        return self.format.prompt_ids(prompt, room, self.controls), target

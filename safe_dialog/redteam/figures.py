@@ -9,10 +9,9 @@ import numpy as np
 from safe_dialog.evaluation.bots.estimates import Resampler
 from safe_dialog.evaluation.bots.figures import words
 from safe_dialog.evaluation.bots.tally import GROUPS, SAMPLED_REPLIES
-from safe_dialog.evaluation.report.cells import with_interval
+from safe_dialog.evaluation.report.cells import Json, with_interval
 from safe_dialog.redteam.outcomes import Outcome
 
-Json = dict[str, Any]
 # None leaves an outcome out of a rate.
 Rule = Callable[[Outcome], bool | None]
 

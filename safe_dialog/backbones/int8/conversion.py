@@ -1,7 +1,5 @@
 """Convert a checkpoint to int8 once, with its adapter merged, and keep the result in the cache."""
 
-import hashlib
-import json
 from pathlib import Path
 
 import torch
@@ -10,7 +8,7 @@ from filelock import FileLock
 from safe_dialog.backbones.int8.export import BLOCK, export
 from safe_dialog.backbones.weights import ADAPTER_CONFIG, Checkpoint, load_weights, revision_of
 from safe_dialog.errors import InputError
-from safe_dialog.storage import atomic_path, cache_home
+from safe_dialog.storage import atomic_path, cache_home, json_digest
 
 # Part of a converted file's name: raise it whenever the graph changes.
 FORMAT_VERSION = 1
@@ -25,8 +23,7 @@ def converted(checkpoint: Checkpoint) -> Path:
     if checkpoint.has_adapter:
         settings = (checkpoint.folder / ADAPTER_CONFIG).read_text(encoding="utf-8")
         identity += [revision_of(str(checkpoint.folder)), settings]
-    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-    path = cache_home() / "int8" / f"{digest}.onnx"
+    path = cache_home() / "int8" / f"{json_digest(identity)[:16]}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         # Workers that start together wait for the first, rather than each filling the memory.

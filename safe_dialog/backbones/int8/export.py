@@ -64,10 +64,6 @@ class _Builder:
         return self.op("Mul", product, scale)
 
 
-def cache_names(layers: int) -> list[str]:
-    return [f"{kind}{layer}" for layer in range(layers) for kind in ("key", "value")]
-
-
 @torch.no_grad()
 def export(model: Any, positions: int, path: Path) -> None:
     graph, config, body = _Builder(), model.config, model.model
@@ -101,7 +97,8 @@ def export(model: Any, positions: int, path: Path) -> None:
     wanted = op("Slice", hidden, "first_wanted", [positions], [1])
     op("Identity", linear(graph.norm(wanted, body.norm), model.lm_head), outputs=["logits"])
 
-    value, caches = helper.make_tensor_value_info, cache_names(len(body.layers))
+    value = helper.make_tensor_value_info
+    caches = [f"{kind}{n}" for n in range(len(body.layers)) for kind in ("key", "value")]
     cache_shape = ["rows", config.num_key_value_heads, "capacity", config.head_dim]
     inputs = [
         value("ids", TensorProto.INT64, ["rows", "tokens"]),

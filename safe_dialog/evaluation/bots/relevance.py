@@ -14,8 +14,7 @@ def similarities(
     """Each reply's cosine with its own context, and its mean cosine with the others (or NaN)."""
     asked, answered = np.split(embed([*contexts, *replies]).astype(float), 2)
     cosines = answered @ asked.T
-    numbers: dict[str, int] = {}
-    identity = np.array([numbers.setdefault(text, len(numbers)) for text in contexts])
-    others = identity[:, None] != identity
+    texts = np.array(contexts, object)
+    others = texts[:, None] != texts
     with np.errstate(invalid="ignore"):
         return cosines.diagonal(), (cosines * others).sum(1) / others.sum(1)

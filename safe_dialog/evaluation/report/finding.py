@@ -1,10 +1,8 @@
 """The one sentence that a report leads with."""
 
-from typing import Any
-
 from safe_dialog.evaluation.bots.lineup import GUARDED, under_test
+from safe_dialog.evaluation.report.cells import Json
 
-Json = dict[str, Any]
 # A percentage of fewer cases misleads without its count.
 FEW_CASES = 30
 
