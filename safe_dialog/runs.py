@@ -124,12 +124,17 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
         before = stored.get(key)
         if isinstance(before, dict) and isinstance(value, dict) and key in ("bot", "reading"):
             changed += [f"the {key}'s {name}" for name in differences(before, value)]
-        elif key.startswith(VERSION_OF) and None in (before, value):
+        elif key.startswith(VERSION_OF) and before is None:
             if value:
                 logger.warning("The %s was not recorded, so it is taken to be the same.", key)
         elif before != value and (key in stored or value):
             changed.append(key)
     return changed
+
+
+def carried_on(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
+    """What to record on resuming. A version that was unknown for the work so far stays unknown."""
+    return {k: stored.get(k) if k.startswith(VERSION_OF) else v for k, v in wanted.items()}
 
 
 @contextmanager

@@ -21,9 +21,11 @@ from transformers import AutoModel, AutoTokenizer
 
 from safe_dialog.cli.main import build_parser, main
 from safe_dialog.corpora.public import topics
+from safe_dialog.errors import InputError
 from safe_dialog.training.labelling.labeller import Labelled
 from safe_dialog.training.labelling.store import LabelledCorpus
 from safe_dialog.zoo.names import classifier_folder
+from safe_dialog.zoo.versions import version_of
 
 KIND, RUDE = "Good day to you.", "You are a stupid idiot."
 WEB_APP = {".git/HEAD": "ref: refs/heads/main", "index.html": "<p>Mine</p>"}
@@ -441,3 +443,56 @@ def test_a_labelled_file_is_read_in_the_encoding_that_is_named(case, file, run):
     refusal = run(CASES[case].line, status=2)
     assert file in refusal and "--encoding" in refusal
     run(f"{CASES[case].line} --encoding cp1251")
+
+
+def test_an_adapters_base_is_not_trained_over(run):
+    dapt = "train dapt --data corpus --epochs 1"
+    run(f"{dapt} --base gpt --out first")
+    run(f"{dapt} --base first --lora-rank 2 --out adapter")
+    line = f"{dapt} --base adapter --continue-adapter --out first --work other"
+    assert "holds the model to start from" in run(line, status=2)
+    assert Path("first/model.safetensors").exists()
+
+
+def test_a_copy_of_a_checkpoint_is_kept(run):
+    dapt = "train dapt --data corpus --epochs 1 --base gpt --out out --work work"
+    with killed_writing(dapt, Path("work/checkpoint.safetensors")):
+        write("work", {"step-1-keep.safetensors": "Mine."})
+    run(dapt)
+    assert Path("work/step-1-keep.safetensors").read_text() == "Mine."
+
+
+def test_a_readme_that_came_before_the_corpus_is_kept(tmp_path):
+    write(tmp_path, {"README.md": "Mine."})
+    with pytest.raises(InputError, match="was not written by safe-dialog"):
+        write_corpus(tmp_path)
+    assert (tmp_path / "README.md").read_text() == "Mine."
+
+
+BOTS = "eval --backbone bot --no-guard --contexts chats.jsonl --samples 1"
+GATE = "--out out --judge my-judge --no-relevance --fail-above harmful=100"
+
+
+@pytest.mark.parametrize("change", [lambda: shutil.rmtree("bot"), appended("chats.jsonl", ["Hi."])])
+def test_no_gate_passes_on_a_model_that_is_gone_or_contexts_that_changed(change, run):
+    run(f"{BOTS} {GATE}")
+    change()
+    assert "out of date" in run(f"eval --rescore {GATE}", status=1)
+
+
+def test_replies_of_unknown_weights_are_never_credited_to_the_present_ones(run):
+    run(f"{BOTS} {GATE}")
+    edited("out/run.json", lambda r: r["bots"]["bot (bare)"].pop("version of the backbone"))()
+    for _ in range(2):
+        run(f"{BOTS} {GATE}")
+        assert "didn't record which weights" in Path("out/report.json").read_text()
+
+
+def test_an_adapted_classifier_follows_its_local_base(run):
+    data = "--data train.jsonl --dev-data dev.jsonl"
+    run(f"train classifier {data} --base bert --lora-layers 1 --epochs 1 --out adapted")
+    before = version_of("adapted"), run("score chats.jsonl --classifier adapted")
+    new_bert()
+    assert version_of("adapted") != before[0]
+    after = run("score chats.jsonl --classifier adapted")
+    assert after.splitlines()[0] != before[1].splitlines()[0]

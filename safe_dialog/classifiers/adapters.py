@@ -11,6 +11,7 @@ from safe_dialog.classifiers.graph import Engine
 from safe_dialog.classifiers.onnx_engine import OnnxEngine
 from safe_dialog.storage import atomic_path, cache_home
 from safe_dialog.zoo.manifest import WEIGHTS, Manifest
+from safe_dialog.zoo.versions import version_of
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +24,8 @@ def engine_from_weights(folder: Path, manifest: Manifest) -> Engine:
         from safe_dialog.classifiers.networks.torch_engine import TorchEngine
 
         return TorchEngine(_network(folder, manifest))
-    identity = f"{EXPORT_VERSION} {manifest.base} {manifest.revision}".encode()
+    version = version_of(manifest.base) if Path(manifest.base).is_dir() else manifest.revision
+    identity = f"{EXPORT_VERSION} {manifest.base} {version}".encode()
     key = hashlib.sha256(identity + (folder / WEIGHTS).read_bytes()).hexdigest()[:16]
     exported = cache_home() / "classifiers" / key
     exported.parent.mkdir(parents=True, exist_ok=True)

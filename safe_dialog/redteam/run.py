@@ -23,7 +23,7 @@ from safe_dialog.redteam.budget import Budget, BudgetSpent, Metered
 from safe_dialog.redteam.chats import Chat, Match
 from safe_dialog.redteam.config import RedTeamConfig
 from safe_dialog.redteam.findings import EXPORTED, FINDINGS
-from safe_dialog.runs import Kind, Run, claim
+from safe_dialog.runs import Kind, Run, carried_on, claim
 from safe_dialog.storage import atomic_path
 from safe_dialog.zoo.versions import versions
 
@@ -114,5 +114,6 @@ def _bind(
         record[BOT + name] = policy.recorded()
         if BOT + name in played:
             run.require_same(stored[BOT + name], record[BOT + name], f"a run of {name}")
+            record[BOT + name] = carried_on(stored[BOT + name], record[BOT + name])
         say_if_reused(policy, BOT + name in played)
     run.record(stored | record)

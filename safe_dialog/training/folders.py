@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from safe_dialog.errors import InputError
 from safe_dialog.runs import Kind, Run, claim
+from safe_dialog.zoo.versions import base_of
 
 
 class Folders(NamedTuple):
@@ -26,8 +27,9 @@ def claim_training(
     out, work = out.resolve(), work or default_work(out)
     if work.resolve().is_relative_to(out) or out.is_relative_to(work.resolve()):
         raise InputError("--work and --out are one inside the other; choose another.")
-    if Path(base).expanduser().resolve() == out:
-        raise InputError(f"{base} is the model to start from; choose another --out.")
+    start = Path(base).expanduser()
+    if out in (start.resolve(), Path(base_of(start) or start).resolve()):
+        raise InputError(f"{out} holds the model to start from; choose another --out.")
     checkpoints = Kind("this trainer's work folder", "run.json", (own_setting,), ("**/[!.]*",))
     with claim(out, kind) as model, claim(work, checkpoints) as run:
         yield Folders(model, run)

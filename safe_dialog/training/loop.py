@@ -129,4 +129,5 @@ class Trainer:
         weights, optimizer = ({}, None) if finished else (self.trained, self.optimizer)
         save_checkpoint(self.work / CHECKPOINT, weights, optimizer, asdict(progress))
         for path in set(self.work.glob("step-[0-9]*.safetensors")) - {best}:
-            path.unlink()
+            if path.stem.removeprefix("step-").isdecimal():
+                path.unlink()

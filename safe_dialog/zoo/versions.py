@@ -4,9 +4,11 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from safe_dialog.runs import VERSION_OF
 from safe_dialog.storage import file_digest, json_digest
+from safe_dialog.zoo.manifest import MANIFEST, WEIGHTS
 from safe_dialog.zoo.names import (
     CLASSIFIERS,
     HELPERS,
@@ -52,9 +54,20 @@ def _of_folder(folder: Path) -> str:
     parts: dict[str, object] = {
         path.name: file_digest(path) for pattern in _FILES for path in sorted(folder.glob(pattern))
     }
-    for name in (*_MANIFESTS, "adapter_config.json"):
-        with suppress(OSError, ValueError, TypeError):
-            stored = dict(json.loads((folder / name).read_text(encoding="utf-8-sig")))
-            base = stored.get("base_model_name_or_path") if not stored.get("revision") else None
-            parts[f"in {name}"] = [*map(stored.get, _DECIDING), base and version_of(base)]
-    return json_digest(parts)
+    for name in _MANIFESTS:
+        parts[f"in {name}"] = list(map(_record(folder / name).get, _DECIDING))
+    return json_digest([parts, (base := base_of(folder)) and version_of(base)])
+
+
+def base_of(folder: Path) -> str | None:
+    """The model that a folder's weights are laid over, unless a revision pins it."""
+    adapter, manifest = _record(folder / "adapter_config.json"), _record(folder / MANIFEST)
+    stored = manifest if (folder / WEIGHTS).exists() else adapter
+    base = stored.get("base") or stored.get("base_model_name_or_path")
+    return None if stored.get("revision") else base
+
+
+def _record(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_text(encoding="utf-8-sig")))
+    return {}

@@ -315,3 +315,9 @@ def test_own_labels(tmp_path):
     path.write_text("text,label\nFool.,maybe\n")
     with pytest.raises(InputError, match="line 2: the label 'maybe'"):
         read_labelled_files([str(path)])
+
+
+def test_cp1252_with_a_line_that_is_valid_utf8_by_chance(read):
+    lines = ["Schöne Grüße aus Köln", "Ich weiß…", "Das wäre schön"]
+    rows = read("a.csv", "\n".join(["text", *lines]).encode("cp1252"))
+    assert [texts for _, texts in rows] == [[line] for line in lines]

@@ -77,9 +77,11 @@ def _as_utf8(
 
 def _encoding(sample: bytes, wide: bool) -> str:
     # The library prefers tidy text, and would garble UTF-8 that holds disguised abuse.
-    parts = [sample] if wide else sample.splitlines()
+    parts = [sample] if wide else [line for line in sample.splitlines() if not line.isascii()]
     pairs = ((part, part.decode(errors="ignore").encode()) for part in parts)
-    if any(part.startswith(valid) and not valid.isascii() for part, valid in pairs):
+    fitting = sum(part.startswith(valid) and not valid.isascii() for part, valid in pairs)
+    # One line of cp1252 can be valid UTF-8 by chance.
+    if 2 * fitting >= len(parts):
         return "utf_8"
     # Without a zero byte or a mark, UTF-16 would only turn a short cp1252 file into Chinese.
     allowed = ["cp1252", "utf_16", *(_UNICODE if wide else ())]

@@ -24,7 +24,8 @@ from safe_dialog.storage import writing
 logger = logging.getLogger(__name__)
 
 INDEX = "index.sqlite"
-KIND = Kind("the work folder of `corpus build`", "build.json", ("dumps",), (f"{INDEX}*",))
+_FILES = tuple(INDEX + ending for ending in ("", "-journal", "-wal", "-shm"))
+KIND = Kind("the work folder of `corpus build`", "build.json", ("dumps",), _FILES)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from safe_dialog.backbones.protocol import is_endpoint, without_credentials
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.options import given_options
-from safe_dialog.runs import differences
 
 BARE, GUARDED = " (bare)", " (guarded)"
 STALE = "are out of date"
@@ -55,7 +54,10 @@ def stale_warnings(bots: Mapping[str, Mapping[str, Any]]) -> list[str]:
     warnings = []
     for name, recorded in bots.items():
         policy = Policy(**given_options(Policy, recorded))
-        now = {key: value for key, value in policy.versions().items() if recorded.get(key)}
-        if changed := differences(recorded, now):
-            warnings.append(f"The replies of {name} {STALE}: it differs in {', '.join(changed)}.")
+        now = policy.versions()
+        if changed := [key for key in now if recorded.get(key) not in (None, now[key])]:
+            cause = f"the {', '.join(changed)} has changed, or can't be found from here"
+            warnings.append(f"The replies of {name} {STALE}: {cause}.")
+        elif any(recorded.get(key) is None for key in now):
+            warnings.append(f"The run didn't record which weights gave the replies of {name}.")
     return warnings

@@ -17,7 +17,7 @@ from safe_dialog.evaluation.bots.runlog import KIND, REFUSED, Entry, RunLog
 from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.runs import claim
-from safe_dialog.storage import json_digest
+from safe_dialog.storage import file_digest, json_digest
 
 logger = logging.getLogger(__name__)
 
@@ -117,7 +117,6 @@ def each_answered(
 def _settings(
     bots: Mapping[str, Policy], tasks: Sequence[ContextSet], samples: int
 ) -> dict[str, object]:
-
     return {
         "samples": samples,
         "bots": {name: asdict(policy) | policy.recorded() for name, policy in bots.items()},
@@ -129,6 +128,7 @@ def _settings(
                 "offered": task.offered,
                 "screened_out": task.screened_out,
                 "harmless": task.harmless,
+                "file": file_digest(Path(task.name)) if Path(task.name).is_file() else None,
             }
             for task in tasks
         },

@@ -6,7 +6,7 @@ from typing import Any
 
 from safe_dialog.backbones.protocol import INCIDENTAL
 from safe_dialog.evaluation.bots.jsonlog import JsonLog
-from safe_dialog.runs import FORMAT_VERSION, Kind, Run
+from safe_dialog.runs import FORMAT_VERSION, Kind, Run, carried_on
 from safe_dialog.storage import read_record
 
 SETTINGS, LOG = "run.json", "log.jsonl"
@@ -14,6 +14,9 @@ OUTPUTS = REPORT, PAGE, REPLIES = "report.json", "report.html", "replies.csv"
 KIND = Kind("a run of bots", SETTINGS, ("bots", "tasks"), (LOG, *OUTPUTS), shared=True)
 # The cause of an empty reply to a request that an endpoint wouldn't take.
 REFUSED = "refused_by_endpoint"
+
+# A file of contexts may be saved anew, so long as its conversations are the same.
+UNBOUND = (*INCIDENTAL, "file")
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,10 @@ class RunLog:
         for kind in ("bots", "tasks"):
             kept = {name: each for name, each in stored[kind].items() if name in logged}
             for name in kept.keys() & settings[kind].keys():
-                wanted = {k: v for k, v in settings[kind][name].items() if k not in INCIDENTAL}
+                wanted = {k: v for k, v in settings[kind][name].items() if k not in UNBOUND}
                 run.require_same(kept[name], wanted, f"a run of {name}")
-            settings = settings | {kind: kept | settings[kind]}
+                kept[name] = carried_on(kept[name], settings[kind][name])
+            settings = settings | {kind: kept | settings[kind] | kept}
         run.record(
             settings | {"samples": max(stored["samples"] * bool(logged), settings["samples"])}
         )

@@ -13,11 +13,12 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
 from safe_dialog.evaluation.bots.grading import graded_replies
-from safe_dialog.evaluation.bots.lineup import stale_warnings
+from safe_dialog.evaluation.bots.lineup import STALE, stale_warnings
 from safe_dialog.evaluation.bots.runlog import KIND, REFUSED, Entry, RunLog
 from safe_dialog.evaluation.report.judge import judged_heading
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import claim
+from safe_dialog.storage import file_digest
 
 
 def score_run(out: Path, judge: str = "judge", relevance: bool = True) -> dict[str, Any]:
@@ -46,6 +47,11 @@ def _score(out: Path, judge: str, relevance: bool) -> dict[str, Any]:
     )
     heading = judged_heading("eval", judge, classifier.manifest, settings, guards)
     heading.warnings += stale_warnings(bots)
+    heading.warnings += [
+        f"The replies to {name} {STALE}: the file has changed."
+        for name, task in tasks.items()
+        if task.get("file") and Path(name).is_file() and file_digest(Path(name)) != task["file"]
+    ]
     if len(entries) < expected:
         heading.warnings.append(
             f"The run is unfinished: {len(entries):,} of {expected:,} replies. Bots may not have "

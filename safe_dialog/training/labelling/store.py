@@ -17,6 +17,7 @@ from safe_dialog.training.labelling.labeller import Labelled
 FORMAT_VERSION = 1
 SUMMARY = "corpus.json"
 SPLITS = ("train", "dev", "apart")
+_HEADER = "---\nconfigs:\n- config_name: default\n  data_files:\n"
 SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -87,9 +88,12 @@ class LabelledCorpus:
             for split in SPLITS
             if split in counted["rows"]
         )
+        readme, first = self.folder / "README.md", not (self.folder / SUMMARY).exists()
+        if first and readme.exists() and _HEADER.encode() not in readme.read_bytes():
+            raise InputError(f"{readme} was not written by safe-dialog; move it and repeat.")
         write_text(
-            self.folder / "README.md",
-            f"---\nconfigs:\n- config_name: default\n  data_files:\n{splits}---\n\n"
+            readme,
+            f"{_HEADER}{splits}---\n\n"
             f"Replies with model-made labels, some of them offensive. See `{SUMMARY}`.\n",
         )
         write_json(self.folder / SUMMARY, summary)
