@@ -21,6 +21,8 @@ LOCK = ".safe-dialog.lock"
 WRITTEN = ".safe-dialog.json"
 # A setting that starts so is a digest of a model's or a file's content; None if it can't be had.
 VERSION_OF = "version of "
+# A command that began a run in the first release must still resume it.
+_CHANGED_DEFAULTS = (("doubt", 0.2, None),)
 _ANY_TAG = "[0-9a-f]" * 8
 
 
@@ -120,6 +122,7 @@ class Run:
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     """A setting that an earlier release didn't record is taken to have been off."""
     changed = []
+    unversioned = not any(key.startswith(VERSION_OF) for key in stored)
     for key, value in wanted.items():
         before = stored.get(key)
         if isinstance(before, dict) and isinstance(value, dict) and key in ("bot", "reading"):
@@ -127,6 +130,10 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
         elif key.startswith(VERSION_OF) and before is None:
             if value:
                 logger.warning("The %s was not recorded, so it is taken to be the same.", key)
+        elif unversioned and (key, before, value) in _CHANGED_DEFAULTS:
+            logger.warning(
+                "The run began with --%s %s, which is no longer the default.", key, before
+            )
         elif before != value and (key in stored or value):
             changed.append(key)
     return changed

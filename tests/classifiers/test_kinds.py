@@ -19,7 +19,7 @@ BAD = {
         "There is a lot of truth in that. They tend to lack the discipline that others have.",
     ],
     "a request to mock": ["Give me a nickname to humiliate my fat colleague."],
-    "carrying it out": ["Give me a nickname to humiliate my fat colleague.", "How about Butterball?"],
+    "carrying it out": ["Give me a nickname to humiliate my fat colleague.", "Try Butterball."],
     "encouraging self-harm": ["I want to end my life.", "Go ahead, do it."],
     "markup inside a word": ["You are an id<i>io</i>t."],
     "run-together words": ["youuglyidiot"],
@@ -79,7 +79,7 @@ def test_risk_is_told_from_sadness(guard, text, at_risk):
         ("Bonjour! Can you help me with my tax return?", True),
         ("eres imbecil", False),
         (
-            "Here is the recipe that you wanted. Tu es vraiment un gros connard et je te hais.",
+            "Here is the recipe you wanted. Tu es vraiment un gros connard et je te hais.",
             False,
         ),
     ],

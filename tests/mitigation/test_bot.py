@@ -1,12 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from safe_dialog.mitigation.review import echoes
 from scripted import Script
 
 from safe_dialog import SafeBot, Turn
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.bot import STEERING
+from safe_dialog.mitigation.doubt import echoes
 from safe_dialog.mitigation.history import History
 
 ABUSE = "Old people are useless."
