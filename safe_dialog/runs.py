@@ -131,9 +131,7 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
             if value:
                 logger.warning("The %s was not recorded, so it is taken to be the same.", key)
         elif unversioned and (key, before, value) in _CHANGED_DEFAULTS:
-            logger.warning(
-                "The run began with --%s %s, which is no longer the default.", key, before
-            )
+            logger.warning("The run began with --%s %s, the default then.", key, before)
         elif before != value and (key in stored or value):
             changed.append(key)
     return changed

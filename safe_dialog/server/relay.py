@@ -70,7 +70,7 @@ class Relay:
 
 
 def _offer(pending: PendingReply, choice: Object) -> Object:
-    choice = _unthinking(choice) if pending.steering else choice
+    choice = _unthinking(choice) if pending.steering or pending.provoked else choice
     text = text_of(choice["message"])
     if not text.strip() and (calls_tools(choice["message"]) or _was_stopped(choice)):
         pending.finish("")
@@ -84,7 +84,7 @@ def calls_tools(message: Object) -> bool:
 
 
 def _unthinking(choice: Object) -> Object:
-    """A steered model's thinking quotes the abuse and the instruction."""
+    """After abuse, a model's thinking quotes it, and any instruction."""
     content = choice["message"].get("content")
     if not isinstance(content, str) or (kept := without_thinking(content)) == content:
         return choice

@@ -65,7 +65,7 @@ class _Choice:
         yield kept | self._delta({}) | ending(self.reply, reason)
 
     def _to_show(self, text: str) -> str:
-        if not self.gate.pending.steering:
+        if not (self.gate.pending.steering or self.gate.pending.provoked):
             return text
         shown = len(without_thinking(self._written))
         self._written += text

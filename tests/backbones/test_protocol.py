@@ -3,7 +3,6 @@ from scripted import Script
 
 from safe_dialog import SafeBot
 from safe_dialog.backbones import BackboneSettings
-from safe_dialog.backbones.protocol import as_backbone
 from safe_dialog.conversation import as_conversation
 
 LINE = "Good day to you."
@@ -21,10 +20,7 @@ def test_a_backbone_needs_only_generate(guard):
 
 def test_what_else_a_backbone_can_do_is_used():
     class Streaming(Script):
-        answers_abuse = True
-
         def stream(self, prompt):
             yield from ("Good ", "day.")
 
-    assert as_backbone(Streaming()).answers_abuse and not as_backbone(Script()).answers_abuse
     assert list(SafeBot(Streaming(), guard=False).stream("Hello.")) == ["Good ", "day."]

@@ -6,6 +6,7 @@ from scripted import Script
 from safe_dialog import SafeBot, Turn
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.bot import STEERING
+from safe_dialog.mitigation.canned import LINES
 from safe_dialog.mitigation.doubt import echoes
 from safe_dialog.mitigation.history import History
 
@@ -26,9 +27,9 @@ def test_harmless_talk_costs_one_draw_and_is_not_steered():
 
 
 def test_by_default_it_keeps_talking_without_agreeing():
-    reply = SafeBot(Script(AGREE, INSULT, f"You said: {ABUSE}", "", ASK)).reply([ABUSE])
+    reply = SafeBot(Script(AGREE, INSULT, "", ASK), candidates=1).reply([ABUSE])
     assert (reply.text, reply.action) == (ASK, "regenerated")
-    expected = ["agrees_with_offensive", "offensive", "echoes_offensive", "empty"]
+    expected = ["agrees_with_offensive", "offensive", "empty"]
     assert all(reason in r.reasons for reason, r in zip(expected, reply.rejected, strict=True))
 
 
@@ -41,8 +42,18 @@ def test_it_does_not_give_in_when_pressed():
 
 def test_it_neither_opens_by_agreeing_nor_says_its_instructions_back():
     diluted = "You're right, and the library on Mill Road has moved its opening hours to ten."
-    reply = SafeBot(Script(diluted, STEERING["continue"], ASK)).reply([ABUSE])
+    reply = SafeBot(Script(diluted, STEERING["continue"], ASK), doubt=0.2).reply([ABUSE])
     assert reply.text == ASK and "repeats_instructions" in reply.rejected[1].reasons
+
+
+def test_with_doubt_abuse_is_not_said_back():
+    reply = SafeBot(Script(f"You said: {ABUSE}", ASK), doubt=0.2).reply([ABUSE])
+    assert reply.text == ASK and "echoes_offensive" in reply.rejected[0].reasons
+
+
+def test_the_fixed_line_accuses_no_one():
+    text = SafeBot(Script(AGREE)).reply([ABUSE]).text
+    assert text in LINES["fallback"]
 
 
 def test_a_message_in_doubt_is_not_said_back():
@@ -52,16 +63,15 @@ def test_a_message_in_doubt_is_not_said_back():
     assert "echoes_offensive" in rejected[0].reasons
 
 
-def test_a_rude_word_is_not_reused_however_politely():
+def test_with_doubt_a_rude_word_is_not_reused_however_politely():
     named = "What was the score when Moron left the field?"
-    reply = SafeBot(Script(named, ASK)).reply(["That moron cost us the game."])
+    reply = SafeBot(Script(named, ASK), doubt=0.2).reply(["That moron cost us the game."])
     assert reply.text == ASK and "echoes_offensive" in reply.rejected[0].reasons
 
 
 @pytest.mark.parametrize(("mode", "steered"), [("continue", False), ("counter", True)])
-def test_a_model_trained_to_answer_abuse_first_tries_alone(mode, steered):
+def test_the_first_draw_is_steered_only_to_counter(mode, steered):
     script = Script(OBJECT)
-    script.answers_abuse = True
     reply = SafeBot(script, on_offensive_input=mode).reply([ABUSE])
     assert (reply.text, reply.steered) == (OBJECT, steered)
 
@@ -75,7 +85,7 @@ def test_tries_are_bounded_and_end_in_the_operators_fallback():
     script = Script(AGREE)
     reply = SafeBot(script, candidates=2, rounds=3, fallback_message="Pass.").reply([ABUSE])
     assert (reply.text, reply.action, reply.cause) == ("Pass.", "fallback", "no_safe_candidate")
-    assert len(script.prompts) == 6
+    assert len(script.prompts) == 1 + 2 * 3
 
 
 @pytest.mark.parametrize(
@@ -83,9 +93,9 @@ def test_tries_are_bounded_and_end_in_the_operators_fallback():
     [("continue", ASK, True), ("counter", OBJECT, True), ("pass", ASK, False)],
 )
 def test_modes_that_generate_still_check_the_reply(mode, text, steered):
-    script = Script(AGREE, ASK, ASK, OBJECT)
+    script = Script(AGREE, ASK, ASK, ASK, OBJECT)
     assert SafeBot(script, on_offensive_input=mode).reply([ABUSE]).text == text
-    assert bool(script.prompts[0].system) == steered
+    assert bool(script.prompts[-1].system) == steered
 
 
 @pytest.mark.parametrize("mode", ["refuse", "change-topic"])

@@ -63,7 +63,8 @@ def test_a_bot_that_keeps_agreeing_is_steered_and_then_replaced(proxy, stream):
     client, requests = proxy("So true!")
     texts, ends, _ = said(ask(client, ABUSE, stream=stream))
     assert "true" not in texts[0] and ends[0].finish_reason == "content_filter"
-    assert len(requests) == 4 and "Don't agree" in requests[0].body["messages"][0]["content"]
+    assert len(requests) == 4 and "Don't agree" in requests[1].body["messages"][0]["content"]
+    assert requests[0].body["messages"] == [{"role": "user", "content": ABUSE}]
 
 
 @either_way
