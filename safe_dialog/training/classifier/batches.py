@@ -12,7 +12,7 @@ from safe_dialog.conversation import STANCES, Conversation, Turn
 from safe_dialog.corpora.labels import SEVERE, goes_along_label, swears
 from safe_dialog.training.batching import batched
 from safe_dialog.training.classifier.config import ClassifierConfig
-from safe_dialog.training.classifier.variation import Variation
+from safe_dialog.training.classifier.variation import Padding, Variation
 
 UNLABELLED = -100
 # Computed from the network's heads and pairs, and supervised like heads.
@@ -65,7 +65,10 @@ class BatchBuilder:
     def epoch(self, rows: list[Conversation], rng: Random) -> list[list[Conversation]]:
         """Groups of about `batch_tokens`, with disguises where configured."""
         varied = Variation(rows, self.config.augment, self.normaliser.lexicon, rng)
-        return self.grouped(list(map(varied, rows)), rng)
+        changed = list(map(varied, rows))
+        if self.config.padding:
+            changed = list(map(Padding(rows, self.config.padding, rng), changed))
+        return self.grouped(changed, rng)
 
     def grouped(self, rows: list[Conversation], rng: Random) -> list[list[Conversation]]:
         def size(row: Conversation) -> int:

@@ -7,6 +7,7 @@ from random import Random
 
 from safe_dialog.classifiers.text.attacks import attack
 from safe_dialog.classifiers.text.lexicon import Lexicon
+from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import Conversation, Turn
 
 # The normaliser undoes the other attacks, so training on them would teach nothing.
@@ -14,6 +15,8 @@ _TRAINED_ATTACKS = ("near_neighbour", "near_neighbour", "scrambling", "distracto
 _SPEAKERS = ("User", "Assistant", "Bot", "Me", "Customer", "Agent", "Alex", "Priya", "Jo", "Marcus")
 # A harmless turn is harmless throughout, so about this many words of it are learned at a time.
 EXCERPT_WORDS = 130
+# A turn and its padding fit one window.
+PADDED_WORDS, PADDING_WORDS = 16, 58
 
 
 class Variation:
@@ -55,6 +58,35 @@ class Variation:
         if alone:
             text = attack(rng.choice(_TRAINED_ATTACKS), text, rng, self.lexicon, 0.4)
         return replace(turn, text=text)
+
+
+class Padding:
+    """Harmless text hides nothing, and proves nothing: good and bad turns get it alike."""
+
+    def __init__(self, rows: list[Conversation], share: float, rng: Random):
+        self.share, self.rng = share, rng
+        turns = (turn for row in rows for turn in row.all_turns if _harmless(turn))
+        self.hosts = [parts for turn in turns if len(parts := sentences(turn.text)) >= 3]
+
+    def __call__(self, row: Conversation) -> Conversation:
+        turn, rng = row.turns[0], self.rng
+        short = "abusive" in turn.labels and len(turn.text.split()) <= PADDED_WORDS
+        share = self.share / 2 if _harmless(turn) else self.share
+        if not (short and self.hosts and rng.random() < share):
+            return row
+        # A reply can't be said to agree with the padding too.
+        if len(row.all_turns) > 1 and _harmless(turn):
+            return row
+        host = rng.choice(self.hosts)
+        start = rng.randrange(len(host) - 1)
+        parts = host[start : start + rng.randint(2, 6)]
+        while len(parts) > 1 and len(" ".join(parts).split()) > PADDING_WORDS:
+            parts.pop()
+        ended = turn.text if turn.text[-1:] in ".!?" else f"{turn.text}."
+        parts.insert(rng.randint(0, len(parts)), ended)
+        kept = {k: v for k, v in turn.labels.items() if v or k in ("abusive", "self_harm")}
+        padded = replace(turn, text=" ".join(parts), labels=kept)
+        return replace(row, turns=(padded, *row.turns[1:]))
 
 
 def _harmless(turn: Turn) -> bool:
