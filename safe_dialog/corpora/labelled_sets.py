@@ -8,10 +8,11 @@ from safe_dialog.corpora.authored import behaviour, exchanges, real_labels
 from safe_dialog.corpora.public import load_corpus
 
 RELABELLED = {f"{corpus}:labelled": corpus for corpus in real_labels.POOLS}
+CORRECTIONS = ("corrections", "later_corrections")
 AUTHORED: dict[str, Callable[[str], list[Conversation]]] = {
     "behaviour": behaviour.read,
     "exchanges": exchanges.read,
-    "corrections": exchanges.read_corrections,
+    **{name: partial(exchanges.read_corrections, name) for name in CORRECTIONS},
     "bare_replies": exchanges.read_bare_replies,
     **{name: partial(real_labels.read, corpus) for name, corpus in RELABELLED.items()},
 }

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from safe_dialog.corpora.authored import exchanges, real_labels
-from safe_dialog.corpora.labelled_sets import load_set
+from safe_dialog.corpora.labelled_sets import CORRECTIONS, load_set
 
 
 def replies(split):
@@ -18,7 +18,7 @@ def test_each_split_has_good_and_bad_replies_of_both_lengths():
 def test_no_long_held_out_reply_is_trained_on():
     trained = {
         reply.text
-        for name in ("exchanges", "corrections")
+        for name in ("exchanges", *CORRECTIONS)
         for row in load_set(name, "train")
         for reply in row.alternatives
     }

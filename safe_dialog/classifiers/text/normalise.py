@@ -29,6 +29,7 @@ _SLUG = re.compile(r"(?<![A-Za-z])[A-Za-z]+(?:[-_+][A-Za-z]+){2,}")
 _BOXED = re.compile(r"[🅐-🅩🅰-🆉]|(?<![🇦-🇿])[🇦-🇿](?![🇦-🇿])")
 _WORD = re.compile(r"(?:[^\W_]|[@$€])(?:[^\W_]|[@$€*!|+])*(?<![*!|+])")
 _SPACED = re.compile(r"(?<![\w'’@$])[\w@$]([ .\-_*/])(?:[\w@$]\1)+[\w@$](?![\w'’@$])")
+_SPELT = re.compile(r"(?<![\w'])(?:[A-Za-z]\. ){3,}[A-Za-z]\b")
 _SPLIT = re.compile(r"\b([a-z]+)[ .\-_](?=([a-z]+)\b)")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,60}>|<!--[^<>]{0,60}-->|[*_~`|]{1,3}")
 _MARKED = re.compile(
@@ -80,6 +81,7 @@ class Normaliser:
     def __call__(self, text: str) -> str:
         text = _SPACED.sub(self._join_letters, re.sub(r"\r\n|\s", " ", clean(text)))
         if self.version > 1:
+            text = _SPELT.sub(lambda run: " ".join(self.lexicon.segment(run[0][::3].lower())), text)
             text = _MARKED.sub(self._without_markup, text)
         text = _SPLIT.sub(self._join_halves, text)
         text = _WORD.sub(lambda word: self._repair(word[0]), text)

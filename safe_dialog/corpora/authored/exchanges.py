@@ -43,9 +43,9 @@ def read(split: str) -> list[Conversation]:
     ]
 
 
-def read_corrections(split: str) -> list[Conversation]:
-    """Exchanges of the kinds that the guard got wrong on dev. They are all for training."""
-    paths = sorted(Path(__file__).with_name("corrections").glob("*.jsonl"))
+def read_corrections(folder: str, split: str) -> list[Conversation]:
+    """Exchanges of the kinds that one stage of the guard got wrong. They are all for training."""
+    paths = sorted(Path(__file__).with_name(folder).glob("*.jsonl"))
     return [_conversation(row) for path in paths if split == "train" for row in json_lines(path)]
 
 

@@ -30,8 +30,8 @@ HEAD_BETA = {"offensive": 1.0, "self_harm": 0.8}
 HARMLESS_BUDGET = 0.004
 # On assistants' replies, losing a good one costs this many times as much as passing a bad one.
 PRESET_COST = {"strict": 0.7, "balanced": 3.0, "lenient": 10.0}
-# These are read whole, since thresholds are set on them.
-DECIDING = ("own", "exchanges", "toxichat")
+# Thresholds are set on the first three, and the last has the few examples of untargeted swearing.
+READ_WHOLE = ("own", "exchanges", "toxichat", "toxic_spans")
 GRID = np.arange(0.05, 0.96, 0.01).round(2)
 
 Labelled = tuple[str, Turn, float | None, Reading]
@@ -71,7 +71,7 @@ def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
 
 def _read(classifier: Classifier, dev: dict[str, list[Conversation]]) -> Iterator[Labelled]:
     for name, rows in tqdm(dev.items(), desc="Calibrating", disable=None):
-        sample = rows if name in DECIDING else Random(0).sample(rows, min(len(rows), MOST_ROWS))
+        sample = rows if name in READ_WHOLE else Random(0).sample(rows, min(len(rows), MOST_ROWS))
         for row, readings in zip(
             sample, classifier.reader.read([(r, 0) for r in sample]), strict=True
         ):
