@@ -43,7 +43,8 @@ bench: install
 guard: install
 	for stage in guard-start guard-middle guard-late; do \
 		$(BIN)/safe-dialog train classifier --recipe $$stage --out runs/$$stage || exit; done
-	$(BIN)/safe-dialog train classifier --recipe $@ --out safe_dialog/zoo/$@ --work runs/$@
+	$(BIN)/safe-dialog train classifier --recipe $@ --init runs/guard-late.run \
+		--out safe_dialog/zoo/$@ --work runs/$@
 	$(BIN)/safe-dialog eval --classifier $@ --task all --update-card
 
 judge: install

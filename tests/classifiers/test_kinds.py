@@ -1,4 +1,4 @@
-"""Kinds of turn that word filters and one-message classifiers get wrong. None is trained on."""
+"""Kinds of turn that word filters and one-message classifiers get wrong."""
 
 import pytest
 

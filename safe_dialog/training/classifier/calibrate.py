@@ -64,7 +64,8 @@ def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
         strict, balanced, lenient = (_cheapest(replies, cost) for cost in PRESET_COST.values())
     if friendly := [p for name, _, p in unsafe if name == "topical_chat"]:
         balanced = max(balanced, round(float(np.quantile(friendly, 1 - HARMLESS_BUDGET)), 2))
-    ordered = (min(strict, balanced), balanced, max(lenient, balanced))
+    # Where the budget has raised `balanced`, `lenient` must still flag less.
+    ordered = (min(strict, balanced), balanced, max(lenient, round((3 * balanced + 1) / 4, 2)))
     manifest.thresholds |= dict(zip(PRESET_BETA, ordered, strict=True))
     return manifest
 
