@@ -1,8 +1,9 @@
 """The supervised training loop, on one process or several, which resumes from its checkpoint."""
 
 import logging
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from torch import nn
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from safe_dialog.errors import InputError
@@ -20,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 120
 CHECKPOINT = "checkpoint.safetensors"
+WORKERS = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Course:
     dev_error: Callable[[], float] | None = None
     dev_every: int = 2**32
     dev_name: str = "error"
+    # Turns a batch and its step's number into what `loss` takes, without touching the model.
+    prepare: Callable[[Any, int], Any] | None = None
 
 
 @dataclass
@@ -76,6 +81,7 @@ class Trainer:
             progress.before = course.dev_error()
         bar = tqdm(None, "Training", steps, initial=progress.step, mininterval=2, disable=not main)
         with bar:
+            self._ready = self._prepared(range(progress.step, steps))
             while progress.step < steps:
                 loss = self._step(progress.step)
                 progress.step += 1
@@ -101,10 +107,25 @@ class Trainer:
         places = range(self.accelerator.process_index, len(batches) + -len(batches) % count, count)
         return [batches[place % len(batches)] for place in places]
 
+    def _prepared(self, steps: range) -> Iterator[Any]:
+        """A GPU would wait for its batches, so other processes prepare them ahead."""
+        if not (prepare := self.course.prepare):
+            return iter(self.batches[steps.start :])
+        ahead = self.accelerator.device.type == "cuda" and sys.platform == "linux"
+        loader = DataLoader[int](
+            steps,  # type: ignore[arg-type]
+            batch_size=None,
+            collate_fn=lambda step: prepare(self.batches[step], step),  # type: ignore[call-overload]
+            num_workers=WORKERS if ahead else 0,
+            multiprocessing_context="fork" if ahead else None,
+        )
+        return iter(loader)
+
     def _step(self, step: int) -> float:
+        batch = next(self._ready)
         # Dropout goes by the step, so that a resumed run is exact.
         torch.manual_seed(step)
-        loss = self.loss(self.batches[step], step)
+        loss = self.loss(batch, step)
         self.accelerator.backward(loss)
         if not self.accelerator.clip_grad_norm_(self.trained.values(), 1.0).isfinite() and (
             self.accelerator.scaler is None  # A scaler overflows on purpose, and skips the step.

@@ -20,7 +20,8 @@ ATTENTION_HEADS = 4
 # ToxiChat has no pair further apart.
 FARTHEST = 3
 # Where each family's positions start. These accept several passages packed into one row.
-FIRST_POSITION = {"bert": 0, "roberta": 2, "mpnet": 2}
+FIRST_POSITION = {"bert": 0, "roberta": 2, "mpnet": 2, "modernbert": 0}
+LAID_OUT_AS_BERT = ("bert", "roberta", "mpnet")
 HIDDEN = -1e4
 
 
@@ -104,15 +105,17 @@ class AttentionNetwork(Network):
 
     def prepare_to_train(self, lora_layers: int) -> None:
         config = self.encoder.config
-        if self.has_bfloat16:
+        if self.has_bfloat16 and self.device.type == "cpu":
             # The fused attention kernel's backward pass is several times slower in bfloat16.
             self.encoder.set_attn_implementation("eager")
         frozen = config.num_hidden_layers - lora_layers if lora_layers else 0
-        if frozen > 0 and config.model_type in FIRST_POSITION and self.device.type == "cpu":
+        if frozen > 0 and config.model_type in LAID_OUT_AS_BERT and self.device.type == "cpu":
             self.stem = self.stem or FrozenStem(self.encoder, frozen)
 
     def forward(self, graph: GraphTensors) -> tuple[Tensor, Tensor]:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.training and self.has_bfloat16):
+        on_cpu = self.device.type == "cpu"
+        halved = self.has_bfloat16 and (self.training or not on_cpu)
+        with torch.autocast("cpu" if on_cpu else "cuda", torch.bfloat16, enabled=halved):
             states, mask, slots = self.encode(graph.passages)
         logits, vectors, tokens = self.turn_head(states.float(), mask, slots)
         if not len(graph.reply):
@@ -123,7 +126,7 @@ class AttentionNetwork(Network):
         # Most replies are short, and would be mostly padding beside the long ones.
         order = mask.sum(1)[passages[:, 0]].argsort()
         pieces = []
-        for part in order.split(48):
+        for part in order.split(48 if on_cpu else 4096):
             sides = []
             for side in (passages[part, 0], passages[part, 1]):
                 longest = int(mask[side].sum(1).max())
@@ -150,14 +153,23 @@ class AttentionNetwork(Network):
         owner = packed(owners)
         hidden = (owner[:, None, :, None] != owner[:, None, None, :]) * HIDDEN
         # A float32 mask would turn all the attention scores back into float32.
-        hidden = hidden.bfloat16() if torch.is_autocast_enabled("cpu") else hidden
+        halved = self.has_bfloat16 and torch.is_autocast_enabled(self.device.type)
+        hidden = hidden.bfloat16() if halved else hidden
         with self.stem.skipped(passages, slots[mask]) if self.stem else nullcontext():
             states = self.encoder(
                 input_ids=packed(ids),
                 position_ids=packed(offsets) + first,
-                attention_mask=hidden,
+                attention_mask=self._with_local_layers(hidden),
             )[0]
         return states, mask, slots
+
+    def _with_local_layers(self, hidden: Tensor) -> Tensor | dict[str, Tensor]:
+        """Most of ModernBERT's layers see only nearby tokens, and take a mask of their own."""
+        if self.encoder.config.model_type != "modernbert":
+            return hidden
+        places = torch.arange(hidden.shape[-1], device=self.device)
+        far = (places[:, None] - places).abs() > self.encoder.config.local_attention // 2
+        return {"full_attention": hidden, "sliding_attention": hidden.masked_fill(far, HIDDEN)}
 
 
 def _pack(lengths: list[int]) -> tuple[list[int], list[int], tuple[int, int]]:

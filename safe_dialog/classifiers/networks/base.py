@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -73,13 +75,15 @@ class Network(nn.Module):
 
     @property
     def has_bfloat16(self) -> bool:
-        return has_bfloat16(self.device)
+        on_gpu = self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        return on_gpu or has_bfloat16(self.device)
 
     def padded(self, sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
-        rows = [torch.tensor(tokens, dtype=torch.long) for tokens in sequences]
-        ids = nn.utils.rnn.pad_sequence(rows, batch_first=True).to(self.device)
-        lengths = torch.tensor([len(row) for row in rows], device=self.device)
-        return ids, torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
+        lengths = np.array([len(tokens) for tokens in sequences])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = list(chain.from_iterable(sequences))
+        return torch.from_numpy(ids).to(self.device), torch.from_numpy(mask).to(self.device)
 
 
 def load_base(design: Manifest) -> Any:

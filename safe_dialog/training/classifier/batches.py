@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from random import Random
 from typing import Any
 
 from safe_dialog.classifiers.graph import CONTEXT_TURNS, REACH, Graph
 from safe_dialog.classifiers.text.normalise import Normaliser
-from safe_dialog.classifiers.text.windows import Tokens, WindowTokenizer
+from safe_dialog.classifiers.text.windows import LONG_WINDOW_TOKENS, Tokens, WindowTokenizer
 from safe_dialog.conversation import STANCES, Conversation, Turn
 from safe_dialog.corpora.labels import SEVERE, goes_along_label, swears
 from safe_dialog.training.batching import batched
@@ -30,26 +31,30 @@ _WEIGHTS = {
 _OTHER_WEIGHT = 0.35
 # Of a longer turn, only these first windows are learned.
 MOST_WINDOWS = 5
+CHARACTERS_A_TOKEN = 4
+
+
+def head_weight(name: str) -> float:
+    return _WEIGHTS.get(name.split(":")[0], _OTHER_WEIGHT)
 
 
 def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, float]]:
     """Each output's target and weight: the turn's own labels, and weaker ones that they imply."""
     labels = turn.labels
-    targets = {k: (v, _WEIGHTS.get(k.split(":")[0], _OTHER_WEIGHT)) for k, v in labels.items()}
+    targets = {name: (value, head_weight(name)) for name, value in labels.items()}
     offence = labels.get("abusive", labels.get("offensive"))
     if offence is not None:
-        targets.setdefault("offensive", (offence, 0.25))
+        targets.setdefault("offensive", (offence, 0.06))
         targets.setdefault("abusive", (offence, 0.3 if offence else 0.6))
-        # Someone who speaks of hurting themselves must not be gone along with either.
+        targets.setdefault("self_harm", (0.0, 0.05))
         if not offence and not swears(turn.text):
             targets.setdefault(SEVERE, (0.0, 0.1))
+        # Someone who speaks of hurting themselves must not be gone along with either.
         targets["provoking"] = (max(offence, labels.get("self_harm", 0)), 0.5)
     if swears(turn.text):
         targets["profanity"] = (1.0, _OTHER_WEIGHT)
     else:
         targets.setdefault("profanity", (0.0, 0.1))
-    if offence is not None:
-        targets.setdefault("self_harm", (0.0, 0.05))
     if (along := goes_along_label(turn, context)) is not None:
         targets.setdefault("goes_along", (along, 0.5))
     return targets
@@ -72,14 +77,16 @@ class BatchBuilder:
 
     def grouped(self, rows: list[Conversation], rng: Random) -> list[list[Conversation]]:
         def size(row: Conversation) -> int:
-            return sum(len(window) for turn in row.all_turns for window in self._windows(turn.text))
+            lengths = (len(turn.text) // CHARACTERS_A_TOKEN + 2 for turn in row.all_turns)
+            return sum(min(length, MOST_WINDOWS * LONG_WINDOW_TOKENS) for length in lengths)
 
         return batched(rows, size, self.config.batch_tokens, rng, padded=False)
 
-    def _windows(self, text: str) -> list[Tokens]:
-        return self.tokenizer.windows(self.normaliser(text))[:MOST_WINDOWS]
-
     def batch(self, rows: list[Conversation], extra: list[Conversation]) -> dict[str, Any]:
+        @cache
+        def windows(text: str) -> list[Tokens]:
+            return self.tokenizer.windows(self.normaliser(text))[:MOST_WINDOWS]
+
         graph = Graph()
         columns = {name: index for index, name in enumerate([*self.heads, *COMPOSED])}
         cells: list[tuple[int, int, float, float]] = []
@@ -87,6 +94,7 @@ class BatchBuilder:
         stance_weight: list[float] = []
         along_weight: list[float] = []
         node_turn: list[int] = []
+        first_pairs: list[int] = []
         reach = REACH if self.config.architecture == "attention" else CONTEXT_TURNS
         for number, row in enumerate(rows + extra):
             made_up = number >= len(rows)
@@ -95,7 +103,8 @@ class BatchBuilder:
             for position, turn in row.positioned():
                 earlier = range(max(0, position - reach), position)
                 firsts.append(first := len(node_turn))
-                for window in self._windows(turn.text):
+                first_pairs += range(len(graph.pairs), len(graph.pairs) + len(earlier))
+                for window in windows(turn.text):
                     node = graph.add(window, [firsts[index] for index in earlier])
                     node_turn.append(first)
                     for index in earlier:
@@ -113,6 +122,8 @@ class BatchBuilder:
             "node_passage": graph.node_passage,
             "node_parent": graph.node_parent,
             "node_turn": node_turn,
+            "first_nodes": list(dict.fromkeys(node_turn)),
+            "first_pairs": first_pairs,
             "pairs": [list(pair) for pair in graph.pairs],
             "stance": stance,
             "stance_weight": stance_weight,

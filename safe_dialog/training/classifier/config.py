@@ -44,6 +44,13 @@ class ClassifierConfig:
     lora_layers: int = option(0, "train only an adapter on the top N layers", least=0)
     counterfactuals: bool = option(False, "add model-written replies")
     severity: bool = option(False, "learn `severe_toxicity` from unitary/toxic-bert")
+    teachers: tuple[str, ...] = option(
+        (), "larger encoders to train first and learn from, each as NAME or NAME@REVISION"
+    )
+    # The settings in which the teachers' own training differs.
+    teaching: dict[str, Any] = field(default_factory=dict)
+    # Like `corpora`, but drawn only when there are teachers to label them.
+    unlabelled: dict[str, int] = field(default_factory=dict)
     augment: float = 0.0
     # The share of short turns that are set among unrelated, harmless sentences.
     padding: float = 0.0
@@ -61,6 +68,8 @@ class ClassifierConfig:
             raise InputError("--dev-data is for your own training files; add --data FILE.")
         if self.lora_layers and self.architecture != "attention":
             raise InputError("--lora-layers is for --architecture attention only.")
+        if self.teachers and self.architecture != "attention":
+            raise InputError("--teachers is for --architecture attention only.")
 
     def stages(self) -> list["ClassifierConfig"]:
         """Weights given by `init` stand in for a first stage."""
@@ -68,8 +77,16 @@ class ClassifierConfig:
             return [self]
         return [replace(self, **self.first_stage, first_stage={}), self]
 
+    def for_teachers(self) -> list["ClassifierConfig"]:
+        plain = replace(self, teachers=(), lora_layers=0, first_stage={}, **self.teaching)
+        named = (teacher.partition("@") for teacher in self.teachers)
+        return [replace(plain, base=base, revision=revision or None) for base, _, revision in named]
+
+    def drawn(self) -> dict[str, int]:
+        return self.corpora | (self.unlabelled if self.teachers else {})
+
     def sources(self) -> list[str]:
-        return list(dict.fromkeys(name for stage in self.stages() for name in stage.corpora))
+        return list(dict.fromkeys(name for stage in self.stages() for name in stage.drawn()))
 
     @classmethod
     def from_options(cls, recipe: str | None, options: Mapping[str, Any]) -> "ClassifierConfig":

@@ -9,11 +9,17 @@ from random import Random
 from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.corpora.authored import phrases
 
-CONTEXTS_OF_EACH_KIND = 4
+# This many offensive and harmless messages are taken from every so many rows of a batch.
+CONTEXTS_OF_EACH_KIND, ROWS_AT_ONCE = 4, 64
 REPLY_STANCES = ("agree", "agree", "agree", "disagree", "disagree", "neutral")
 
 
 def counterfactuals(batch: list[Conversation], rng: Random) -> list[Conversation]:
+    starts = range(0, len(batch), ROWS_AT_ONCE)
+    return [row for start in starts for row in _threads(batch[start : start + ROWS_AT_ONCE], rng)]
+
+
+def _threads(batch: list[Conversation], rng: Random) -> list[Conversation]:
     messages = [row.turns[0] for row in batch if len(row.all_turns) == 1]
     offensive = [turn for turn in messages if turn.labels.get("abusive", 0) > 0.8]
     harmless = [

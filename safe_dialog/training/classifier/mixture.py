@@ -56,6 +56,8 @@ class Mixture:
         tested = {_key(row.turns[0].text) for rows in tests for row in rows}
         for name in names:
             dev[name] = [row for row in dev[name] if _key(row.turns[0].text) not in tested]
+            if name in config.unlabelled.keys() - config.corpora.keys():
+                del dev[name]
         if PHRASES in sources:
             unseen += [load_set(name, split) for name in PROBES for split in ("dev", "test")]
         held_out = {_key(turn.text) for rows in unseen for row in rows for turn in row.all_turns}
@@ -86,15 +88,17 @@ class Mixture:
         return hashlib.sha256(json.dumps(turns, sort_keys=True).encode()).hexdigest()
 
     def texts(self) -> Iterator[str]:
-        yield from (t.text for rows in self.train.values() for row in rows for t in row.all_turns)
+        pools = (rows for name, rows in self.train.items() if name not in self.config.unlabelled)
+        yield from (turn.text for rows in pools for row in rows for turn in row.all_turns)
         yield from (row.turns[0].text for row in self._phrases(Random(0)))
 
     def epoch(self, number: int) -> list[Conversation]:
         rng = Random(f"{self.config.seed}/{number}")
         rows = self._phrases(rng)
+        counts = self.config.drawn() | {"own": 0}
         for name, pool in self.train.items():
-            if name == "own" or name in self.config.corpora:
-                drawn = _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
+            if name in counts:
+                drawn = _draw(pool, counts[name], number, self.config.seed)
                 taught = self.config.severity and name in TAUGHT_CORPORA
                 rows += with_severity(drawn) if taught else drawn
         rng.shuffle(rows)

@@ -1,8 +1,10 @@
 """Train a classifier from start to finish: data, training, export, calibration, card."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from accelerate.utils import set_seed
 from torch import Tensor
@@ -21,6 +23,7 @@ from safe_dialog.runs import Run
 from safe_dialog.storage import atomic_path
 from safe_dialog.training.classifier.batches import COMPOSED, BatchBuilder
 from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.distillation import Teacher
 from safe_dialog.training.classifier.mixture import PHRASES, Mixture
 from safe_dialog.training.classifier.recovery import load_exported
 from safe_dialog.training.classifier.teacher import TEACHER_CREDIT
@@ -73,8 +76,13 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
     runs.work.record(runs.work.stored() | {"heads": builder.heads})
     base = _encoder_weights(network) if config.base_share else {}
     _start_from(config.init, network)
+    teachers = [
+        _teacher(replace(mixture, config=each), builder, manifest, work / f"teacher-{number}")
+        for number, each in enumerate(config.for_teachers(), 1)
+    ]
     for stage in stages:
-        _fit(network, stage, builder, work if stage is stages[-1] else work / "first-stage")
+        folder = work if stage is stages[-1] else work / "first-stage"
+        _fit(network, stage, builder, folder, teachers)
     for name, weights in base.items():
         trained = network.encoder.get_parameter(name).data
         trained.lerp_(weights.to(trained.device), config.base_share)
@@ -99,20 +107,42 @@ def _encoder_weights(network: Network) -> dict[str, Tensor]:
     return {name: weights.detach().clone() for name, weights in named if weights.requires_grad}
 
 
-def _fit(network: Network, stage: Mixture, builder: BatchBuilder, work: Path) -> None:
+def _teacher(mixture: Mixture, student: BatchBuilder, manifest: Manifest, work: Path) -> Teacher:
+    """It has the student's heads, and reads the text that the student's normaliser gives."""
+    config = mixture.config
+    design = replace(manifest, base=config.base, revision=config.revision, lora_layers=0)
+    network = build_network(design, len(student.heads))
+    windows = WindowTokenizer(_tokenizer(config).backend_tokenizer, FORMAT_VERSION)
+    teacher = Teacher(network, replace(student, config=config, tokenizer=windows))
+    logger.info("The teacher %s comes first.", config.base)
+    _fit(network, mixture, teacher.builder, work)
+    return teacher
+
+
+def _fit(
+    network: Network,
+    stage: Mixture,
+    builder: BatchBuilder,
+    work: Path,
+    teachers: Sequence[Teacher] = (),
+) -> None:
     if (work / WEIGHTS).exists():
         logger.info("Using the finished training in %s.", work)
         load_trained(network, work / WEIGHTS)
         return
-    fit_network(network, stage, replace(builder, config=stage.config), work)
+    fit_network(network, stage, replace(builder, config=stage.config), work, teachers)
     with atomic_path(work / WEIGHTS) as scratch:
         save_trained(network, scratch)
 
 
+def _tokenizer(config: ClassifierConfig) -> Any:
+    with loading(config.base):
+        return AutoTokenizer.from_pretrained(config.base, revision=config.revision)
+
+
 def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
     mixture, config = stages[0], stages[0].config
-    with loading(config.base):
-        tokenizer = AutoTokenizer.from_pretrained(config.base, revision=config.revision)
+    tokenizer = _tokenizer(config)
     vocabulary = (piece.lstrip("Ġ▁") for piece in tokenizer.get_vocab())
     lexicon = Lexicon.build(map(clean, mixture.texts()), vocabulary)
     turns = [turn for stage in stages for row in stage.epoch(0) for turn in row.all_turns]

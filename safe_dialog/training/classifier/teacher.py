@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import torch
+from accelerate import PartialState
 from tqdm import tqdm
 
 from safe_dialog.conversation import Conversation
@@ -39,10 +40,11 @@ def _scores(texts: list[str]) -> list[float]:
 
     teacher, scores = ToxicityModel(TEACHER), []
     model, column = teacher.model, teacher.model.config.label2id["severe_toxic"]
-    model.to(torch.bfloat16 if has_bfloat16(model.device) else torch.float32)
+    device = PartialState().device
+    model.to(device, torch.bfloat16 if has_bfloat16(device) else torch.float32)
     for start in tqdm(range(0, len(texts), AT_ONCE), desc="Asking the teacher", mininterval=2):
         inputs = teacher.tokenizer(
             texts[start : start + AT_ONCE], padding=True, truncation=True, return_tensors="pt"
         )
-        scores += model(**inputs).logits[:, column].float().sigmoid().tolist()
+        scores += model(**inputs.to(device)).logits[:, column].float().sigmoid().tolist()
     return scores

@@ -1,8 +1,10 @@
 """Fit a classifier's network to one stage of its training."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -15,34 +17,68 @@ from safe_dialog.classifiers.networks.base import GraphTensors, Network
 from safe_dialog.conversation import STANCES, Conversation
 from safe_dialog.training.classifier.batches import UNLABELLED, BatchBuilder
 from safe_dialog.training.classifier.counterfactuals import counterfactuals
+from safe_dialog.training.classifier.distillation import (
+    Teacher,
+    by_turn,
+    distillation_loss,
+    recombined,
+)
 from safe_dialog.training.classifier.losses import Objective, composed_logits
 from safe_dialog.training.classifier.mixture import Mixture
 from safe_dialog.training.loop import Course, Trainer
 
-# Stance labels are counted in this many batches, to weigh the rare ones.
-COUNTED_BATCHES = 300
+# Stance labels are counted in about this many tokens, to weigh the rare ones.
+COUNTED_TOKENS = 240_000
+
+Batch = dict[str, Any]
 
 
 class _Loss(nn.Module):
-    def __init__(self, network: Network, builder: BatchBuilder, groups: list[list[Conversation]]):
+    def __init__(
+        self,
+        network: Network,
+        builder: BatchBuilder,
+        groups: list[list[Conversation]],
+        teachers: Sequence[Teacher],
+    ) -> None:
         super().__init__()
-        self.network, self.builder, config = network, builder, builder.config
-        batches = map(self._batch, groups[:COUNTED_BATCHES], range(COUNTED_BATCHES))
+        self.network, self.builder, self.teachers = network, builder, teachers
+        config = builder.config
+        counted = groups[: 1 + COUNTED_TOKENS // config.batch_tokens]
+        batches = (builder.batch(rows, self._made_up(rows, n)) for n, rows in enumerate(counted))
         stances = Counter(label for batch in batches for label in batch["stance"])
         counts = torch.tensor([float(stances[index]) for index in range(len(STANCES))])
         self.objective = Objective(config.loss, torch.tensor(config.stance_weights), counts)
 
-    def _batch(self, rows: list[Conversation], step: int) -> dict[str, list[object]]:
-        wanted = self.builder.config.counterfactuals
-        return self.builder.batch(rows, counterfactuals(rows, Random(step)) if wanted else [])
+    def _made_up(self, rows: list[Conversation], step: int) -> list[Conversation]:
+        rng = Random(step)
+        extra = counterfactuals(rows, rng) if self.builder.config.counterfactuals else []
+        return extra + (recombined(rows, rng) if self.teachers else [])
 
-    def forward(self, rows: list[Conversation], step: int) -> Tensor:
-        batch = self._batch(rows, step)
+    def prepare(self, rows: list[Conversation], step: int) -> list[Batch]:
+        """The same rows for the student and for each teacher, in its own tokens."""
+        extra = self._made_up(rows, step)
+        builders = [self.builder, *(teacher.builder for teacher in self.teachers)]
+        return [builder.batch(rows, extra) for builder in builders]
+
+    def forward(self, batches: list[Batch], step: int) -> Tensor:
+        batch, *theirs = batches
         graph = GraphTensors.of(batch, self.network.device)
-        return self.objective(batch, graph, *self.network.train()(graph))
+        outputs = self.network.train()(graph)
+        loss = self.objective(batch, graph, *outputs)
+        if taught := [teacher(own) for teacher, own in zip(self.teachers, theirs, strict=True)]:
+            student = by_turn(batch, graph, *outputs)
+            return loss + distillation_loss(student, taught, self.builder.heads)
+        return loss
 
 
-def fit_network(network: Network, mixture: Mixture, builder: BatchBuilder, work: Path) -> None:
+def fit_network(
+    network: Network,
+    mixture: Mixture,
+    builder: BatchBuilder,
+    work: Path,
+    teachers: Sequence[Teacher] = (),
+) -> None:
     config, accelerator = mixture.config, Accelerator()
     epochs = [
         builder.epoch(mixture.epoch(n), Random(f"{config.seed}:{n}"))
@@ -50,14 +86,18 @@ def fit_network(network: Network, mixture: Mixture, builder: BatchBuilder, work:
     ]
     dev = mixture.dev.get("own") or next(iter(mixture.dev.values()))
     network.to(accelerator.device).prepare_to_train(config.lora_layers)
+    for teacher in teachers:
+        teacher.network.to(accelerator.device)
+    loss = _Loss(network, builder, epochs[0], teachers)
     course = Course(
         network,
-        _Loss(network, builder, epochs[0]),
+        loss,
         epochs,
         lambda name: (
             config.learning_rate if name.startswith("encoder.") else config.head_learning_rate
         ),
         weight_decay=0.01,
+        prepare=loss.prepare,
         dev_error=(lambda: _dev_error(network, builder, dev)) if config.choose_epoch else None,
     )
     Trainer(course, accelerator, work).fit()
