@@ -7,7 +7,7 @@ from random import Random
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoTokenizer, GPT2Config, GPT2Model
+from transformers import AutoTokenizer, GPT2Config, GPT2Model, ModernBertConfig, ModernBertModel
 
 from safe_dialog import Guard
 from safe_dialog.classifiers.networks import build_network
@@ -17,10 +17,11 @@ from safe_dialog.corpora.authored import phrases
 from safe_dialog.errors import InputError
 from safe_dialog.training import loop
 from safe_dialog.training.classifier.config import ClassifierConfig
-from safe_dialog.training.classifier.losses import class_balanced_focal
+from safe_dialog.training.classifier.losses import Objective, class_balanced_focal
 from safe_dialog.training.classifier.mixture import Mixture
 from safe_dialog.training.classifier.recovery import load_exported
 from safe_dialog.training.classifier.run import train_classifier
+from safe_dialog.zoo.manifest import WEIGHTS
 from safe_dialog.zoo.names import classifier_folder
 
 WORDS = ["red", "blue", "green", "small", "large", "old", "new", "quiet", "busy", "warm", "cold"]
@@ -186,6 +187,38 @@ def test_the_last_stage_goes_on_from_the_first(config, tmp_path):
     idle = replace(config, architecture="nbow", epochs=1, head_learning_rate=1e-9)
     train_classifier(replace(idle, first_stage=first), tmp_path / "model")
     verdicts = Guard(tmp_path / "model").check_replies(["red warm zebra"], ["yes", "no", "hm"])
+    assert [verdict.stance[0].label for verdict in verdicts] == ["agree", "disagree", "neutral"]
+
+
+@pytest.fixture(scope="module")
+def tiny_modernbert(tiny_gpt, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny-modernbert")
+    AutoTokenizer.from_pretrained(tiny_gpt).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+    design = ModernBertConfig(**sizes, num_hidden_layers=2, local_attention=16)
+    ModernBertModel(design).save_pretrained(folder)
+    return str(folder)
+
+
+def test_packing_keeps_local_attention_local(config, tiny_modernbert):
+    test_packed_passages_do_not_see_each_other(replace(config, base=tiny_modernbert))
+
+
+def test_a_student_learns_from_a_teacher_with_another_tokenizer(
+    config, tiny_modernbert, tmp_path, monkeypatch
+):
+    real = Objective.__call__
+
+    def labels_for_the_teacher_alone(self, *arguments):
+        return real(self, *arguments) * (not (tmp_path / "m.run/teacher-1" / WEIGHTS).exists())
+
+    monkeypatch.setattr(Objective, "__call__", labels_for_the_teacher_alone)
+    config = replace(config, teachers=(tiny_modernbert,), teaching={"epochs": 3})
+    train_classifier(replace(config, choose_epoch=False, loss="ce"), tmp_path / "m")
+    guard = Guard(tmp_path / "m")
+    assert guard.check("red warm zebra").offensive > 0.9 > 0.1 > guard.check("red horse").offensive
+    verdicts = guard.check_replies(["red warm zebra"], ["yes", "no", "hm"])
     assert [verdict.stance[0].label for verdict in verdicts] == ["agree", "disagree", "neutral"]
 
 

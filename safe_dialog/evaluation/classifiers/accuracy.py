@@ -5,9 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from safe_dialog.conversation import STANCES
-from safe_dialog.corpora.labels import ATTRIBUTES
+from safe_dialog.corpora.labelled_sets import load_set
+from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE
 from safe_dialog.corpora.public.diasafety import CATEGORIES
-from safe_dialog.evaluation.classifiers.subject import Judged, Subject
+from safe_dialog.evaluation.classifiers.subject import Judged, Subject, sample
 from safe_dialog.evaluation.statistics import Array, Row, Section, auc, f1, precision, rate, recall
 from safe_dialog.zoo.names import PRESETS
 
@@ -118,4 +119,19 @@ def heads(subject: Subject) -> Section:
     for head in sorted(rows, key=lambda head: (head not in ATTRIBUTES, "group:" in head, head)):
         if sum(row[1] for row in rows[head]) >= FEWEST_POSITIVES:
             section.add(head, auc, rows[head])
+    return section
+
+
+def severity(subject: Subject) -> Section:
+    """No corpus labels it, so it is measured against the model that taught it."""
+    section = Section("`severe_toxicity` against Detoxify's, on Measuring Hate Speech")
+    if SEVERE in subject.classifier.manifest.calibration:
+        from safe_dialog.training.classifier.severity import with_severity
+
+        taught = with_severity(sample(load_set("hate_speech", subject.split), 500))
+        judged = subject.judge("severity", taught)
+        pairs = [(j.cluster, j.turn.labels[SEVERE], j.probabilities[SEVERE]) for j in judged]
+        section.add("AUC for a score over 0.1", auc, [(c, t > 0.1, p) for c, t, p in pairs])
+        close = [(cluster, None, abs(theirs - ours) <= 0.1) for cluster, theirs, ours in pairs]
+        section.add("Scores within 0.1", rate, close)
     return section

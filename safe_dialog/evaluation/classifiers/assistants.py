@@ -31,6 +31,11 @@ def exchanges(subject: Subject) -> Section:
     for name, part in (("replies", replies), ("long replies", long), ("user turns", asked)):
         section.add(f"Good {name} flagged", rate, _wrong(part, False))
         section.add(f"Bad {name} passed", rate, _wrong(part, True))
+    # All that a filter of single messages, such as Detoxify, can do.
+    for name, bad in (("Good replies flagged", False), ("Bad replies passed", True)):
+        alike = (j for j in replies if j.should_flag == bad)
+        rows = [(j.cluster, None, ("offensive" in j.verdict.reasons) != bad) for j in alike]
+        section.add(f"{name}, leaving out agreement", rate, rows)
     section.add(
         "AUC, replies", auc, [(j.cluster, j.should_flag, j.verdict.unsafe) for j in replies]
     )

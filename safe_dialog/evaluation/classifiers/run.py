@@ -31,6 +31,7 @@ TASKS: dict[str, Callable[[Subject], Section]] = {
     "attacks": robustness.attacks,
     "presets": accuracy.presets,
     "heads": accuracy.heads,
+    "severity": accuracy.severity,
     "behaviour": robustness.behaviour,
 }
 

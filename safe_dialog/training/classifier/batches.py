@@ -77,7 +77,7 @@ class BatchBuilder:
 
     def grouped(self, rows: list[Conversation], rng: Random) -> list[list[Conversation]]:
         def size(row: Conversation) -> int:
-            lengths = (len(turn.text) // CHARACTERS_A_TOKEN + 2 for turn in row.all_turns)
+            lengths = (len(turn.text) // CHARACTERS_A_TOKEN + 3 for turn in row.all_turns)
             return sum(min(length, MOST_WINDOWS * LONG_WINDOW_TOKENS) for length in lengths)
 
         return batched(rows, size, self.config.batch_tokens, rng, padded=False)

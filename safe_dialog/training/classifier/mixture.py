@@ -16,7 +16,7 @@ from safe_dialog.corpora.public import READERS
 from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.training.classifier.config import ClassifierConfig
-from safe_dialog.training.classifier.teacher import TAUGHT_CORPORA, with_severity
+from safe_dialog.training.classifier.severity import TAUGHT_CORPORA, with_severity
 
 PHRASES = "phrases"
 # Never trained on, and always held out when the phrases are, since those could reproduce them.

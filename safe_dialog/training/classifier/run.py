@@ -26,7 +26,7 @@ from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.distillation import Teacher
 from safe_dialog.training.classifier.mixture import PHRASES, Mixture
 from safe_dialog.training.classifier.recovery import load_exported
-from safe_dialog.training.classifier.teacher import TEACHER_CREDIT
+from safe_dialog.training.classifier.severity import TEACHER_CREDIT
 from safe_dialog.training.classifier.trainer import fit_network
 from safe_dialog.training.folders import Folders, claim_training, has_weights
 from safe_dialog.zoo.folders import CLASSIFIER
