@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from safe_dialog.errors import InputError
-from safe_dialog.options import option, require_limits
+from safe_dialog.options import flag_name, option, require_limits
 
 KEY_VARIABLE = "SAFE_DIALOG_API_KEY"
 
@@ -14,6 +14,18 @@ class ServerSettings:
     host: str = option("127.0.0.1", "off loopback a key is needed")
     port: int = option(8000, "0 picks a free one", least=0, most=65535)
     upstream: str | None = option(None, "guard this server's URL, in place of a local model")
+    mode: str = option(
+        "enforce", "monitor changes nothing, and only records", choices=("enforce", "monitor")
+    )
+    decisions: str | None = option(
+        None, "log flagged exchanges and a sample of the rest, with text", flag={"metavar": "FILE"}
+    )
+    decisions_share: float = option(0.05, "the share of the rest to log", least=0, most=1)
+    decisions_mb: float = option(100.0, "the most megabytes that the log keeps", above=0)
+    cors_origin: tuple[str, ...] = option(
+        (), "websites whose pages may call this server", flag={"metavar": "URL"}
+    )
+    workers: int = option(1, "processes that serve", least=1, most=256)
     # What clients must send. It is never an option, which other users could read.
     key: str = ""
     max_body: int = option(1_000_000, "bytes in a request", least=1)
@@ -23,6 +35,9 @@ class ServerSettings:
 
     def __post_init__(self) -> None:
         require_limits(self)
+        for name in ("decisions_share", "decisions_mb"):
+            if getattr(self, name) != getattr(ServerSettings, name) and not self.decisions:
+                raise InputError(f"{flag_name(name)} does nothing by itself; add --decisions FILE.")
         if not self.key and not is_loopback(self.host):
             raise InputError(
                 f"--host {self.host} can be reached from other machines; set {KEY_VARIABLE} to a "
