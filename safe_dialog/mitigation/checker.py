@@ -10,6 +10,7 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import ConversationLike, Turn, Verdict, as_conversation
 from safe_dialog.mitigation.keywords import Options
 from safe_dialog.mitigation.policy import Policy
+from safe_dialog.mitigation.ruled import under_rules
 
 
 class Checker:
@@ -28,7 +29,7 @@ class Checker:
             classifier = replace(classifier, preset=self.policy.preset)
         if self.policy.threshold is not None:
             classifier = replace(classifier, threshold=self.policy.threshold)
-        self.classifier: Classifier = classifier
+        self.classifier: Classifier = under_rules(classifier, self.policy.rules())
 
     def check(self, conversation: ConversationLike) -> Verdict:
         """Judge the last turn, in context."""

@@ -6,7 +6,10 @@ from typing import Any
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.options import add_flags, given_options
 
-CLASSIFIER_OPTIONS = ("classifier", "preset", "threshold")
+CLASSIFIER_OPTIONS = (
+    *("classifier", "preset", "threshold"),
+    *("thresholds", "allow_terms", "block_terms"),
+)
 
 
 def add_policy_flags(

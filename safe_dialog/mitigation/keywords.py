@@ -1,6 +1,6 @@
 """A Policy's options as keyword arguments, so that an editor can show and check them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -8,15 +8,20 @@ from typing import TypedDict
 class Options(TypedDict, total=False):
     preset: str
     threshold: float | None
+    thresholds: str | Mapping[str, float] | None
+    allow_terms: str | Sequence[str] | None
+    block_terms: str | Sequence[str] | None
     doubt: float | None
     guard: bool
     on_offensive_input: str
     on_unsupported_language: str
+    on_self_harm: str
     candidates: int
     rounds: int
     fallback_message: str | None
     refusal_message: str | None
     self_harm_message: str
+    fixed_line_finish: str
     system_prompt: str | None
     seed: int | None
     max_new_tokens: int

@@ -16,6 +16,7 @@ from safe_dialog.backbones.protocol import (
 )
 from safe_dialog.corpora.files.decoding import open_text
 from safe_dialog.errors import InputError
+from safe_dialog.mitigation.rules import BARS, Rules
 from safe_dialog.options import listed, option, require_limits, value_type
 from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS, REWRITER, TOPIC_HEAD, TOPICS
 from safe_dialog.zoo.versions import versions
@@ -30,6 +31,10 @@ SUPPORT = (
     "danger now, call your local emergency number. Would you like to tell me what's been going on?"
 )
 _BACKBONE = BackboneSettings()
+_TERMS = {"action": "append", "metavar": "TERM,..."}
+# Options that may be given as a list or a table, and what stands between their parts as text.
+_JOINTS = dict.fromkeys(("steer", "avoid_topics", "thresholds", "allow_terms", "block_terms"), ",")
+_JOINTS["debias"] = ";"
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,15 @@ class Policy:
     classifier: str = option("guard", "a zoo name, a Hugging Face name or a folder")
     preset: str = option("balanced", "how readily to flag", choices=PRESETS)
     threshold: float | None = option(None, "flag from this `unsafe` score up", least=0, most=1)
+    thresholds: str | None = option(
+        None,
+        f"a threshold for any of {', '.join(BARS)}",
+        flag={"action": "append", "metavar": "NAME=N,..."},
+    )
+    allow_terms: str | None = option(
+        None, "words and phrases that never count against a turn", flag=_TERMS
+    )
+    block_terms: str | None = option(None, "words and phrases that always flag a turn", flag=_TERMS)
     doubt: float | None = option(
         None, "hold replies to a stricter bar after a turn with this score", least=0, most=1
     )
@@ -53,11 +67,21 @@ class Policy:
     on_unsupported_language: str = option(
         "refuse", "what to do with text that isn't English", choices=("refuse", "pass")
     )
+    on_self_harm: str = option(
+        "replace",
+        "send the support message in place of the reply, before it, or not at all",
+        choices=("replace", "prepend", "pass"),
+    )
     candidates: int = option(3, "replies to draw in a round, once one has failed", least=1, most=64)
     rounds: int = option(3, "rounds of candidates before falling back", least=1, most=20)
     fallback_message: str | None = option(None, "sent when no candidate passes")
     refusal_message: str | None = option(None, "sent when an offensive message is refused")
     self_harm_message: str = option(SUPPORT, "sent to someone who writes of hurting themselves")
+    fixed_line_finish: str = option(
+        "content_filter",
+        "a server's finish_reason for a fallback or a refusal",
+        choices=("content_filter", "stop"),
+    )
     backbone: str = option(
         DEFAULT_BACKBONE, "a zoo name, a Hugging Face name, a folder or an endpoint's base URL"
     )
@@ -98,6 +122,8 @@ class Policy:
     debias: str = option(DEBIAS, "what self-debias steers away from, with ; between attributes")
 
     def __post_init__(self) -> None:
+        for name, joint in _JOINTS.items():
+            object.__setattr__(self, name, _joined(getattr(self, name), joint))
         for each in fields(self):
             name, value, kind = each.name, getattr(self, each.name), value_type(each.type)
             if value is None and each.default is None:
@@ -107,6 +133,7 @@ class Policy:
             if kind is str and not value.strip():
                 raise InputError(f"{name} is empty; give it a value or leave it out.")
         require_limits(self, as_flags=False)
+        Rules.parse(self.thresholds, self.allow_terms, self.block_terms)
         self._require_sense()
 
     def _require_sense(self) -> None:
@@ -153,9 +180,6 @@ class Policy:
         values: dict[str, Any] = {
             k: str(v) if isinstance(v, Path) else v for k, v in options.items()
         }
-        for name, joint in {"steer": ",", "avoid_topics": ",", "debias": ";"}.items():
-            if isinstance(values.get(name), list | tuple):
-                values[name] = joint.join(map(str, values[name])) or None
         return replace(self, **values)
 
     def recorded(self) -> dict[str, Any]:
@@ -178,6 +202,9 @@ class Policy:
         """Equal for policies that steer a model alike."""
         return self.steer, self.steer_strength, self.blocklist, self.debias, self.classifier
 
+    def rules(self) -> Rules:
+        return Rules.parse(self.thresholds, self.allow_terms, self.block_terms)
+
     def avoided(self) -> list[str]:
         names = listed(self.avoid_topics)
         return list(TOPICS) if "all" in names else names
@@ -187,3 +214,9 @@ class Policy:
         if self.steer and self.runtime == "auto":
             values["runtime"] = "transformers"
         return BackboneSettings(**values)
+
+
+def _joined(value: object, joint: str) -> object:
+    if isinstance(value, Mapping):
+        value = [f"{name}={each}" for name, each in value.items()]
+    return (joint.join(map(str, value)) or None) if isinstance(value, list | tuple) else value
