@@ -13,9 +13,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from safe_dialog.backbones.connection import key_from
 from safe_dialog.backbones.protocol import is_endpoint
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, SafeDialogError
+from safe_dialog.mitigation.decisions import DecisionLog
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.helpers import load_helpers
 from safe_dialog.mitigation.pending import Reply
@@ -44,9 +46,17 @@ def create_app(policy: Policy | None = None, settings: ServerSettings | None = N
         raise InputError("--steer needs a model's logits, which an upstream keeps; drop it.")
     guard, metrics = Guard(policy=policy), Metrics()
     load_helpers(guard)
+    decisions = None
+    if settings.decisions:
+        keys = (settings.key, key_from(policy.api_key_env))
+        decisions = DecisionLog(
+            settings.decisions, settings.decisions_share, settings.decisions_bytes, keys
+        )
 
     def record(conversation: Conversation, reply: Reply) -> None:
         metrics.replies.labels(reply.action, reply.cause or "").inc()
+        if decisions:
+            decisions.record(conversation, reply)
         if settings.log_text:
             logger.info("%s: %a -> %a", reply.action, conversation.turns[-1].text, reply.text)
 
@@ -65,6 +75,7 @@ def create_app(policy: Policy | None = None, settings: ServerSettings | None = N
         responses=ERRORS,
         lifespan=lifespan,
     )
+    app.state.settings, app.state.decisions = settings, decisions
     chatter, score = _chatter(guard, settings, record), Scorer(guard, metrics)
     for routes in (check.router(score), moderation.router(score), perspective.router(score)):
         app.include_router(routes)

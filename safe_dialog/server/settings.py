@@ -21,21 +21,21 @@ class ServerSettings:
         None, "log flagged exchanges and a sample of the rest, with text", flag={"metavar": "FILE"}
     )
     decisions_share: float = option(0.05, "the share of the rest to log", least=0, most=1)
-    decisions_mb: float = option(100.0, "the most megabytes that the log keeps", above=0)
+    decisions_bytes: int = option(100_000_000, "the most that the log keeps", least=1)
     cors_origin: tuple[str, ...] = option(
         (), "websites whose pages may call this server", flag={"metavar": "URL"}
     )
     workers: int = option(1, "processes that serve", least=1, most=256)
     # What clients must send. It is never an option, which other users could read.
     key: str = ""
-    max_body: int = option(1_000_000, "bytes in a request", least=1)
+    max_body: int = option(20_000_000, "bytes in a request", least=1)
     max_queue: int = option(64, "requests in flight", least=1)
     page: bool = option(True, "serve the page and its bare replies")
     log_text: bool = option(False, "log chat messages, replies and tracebacks")
 
     def __post_init__(self) -> None:
         require_limits(self)
-        for name in ("decisions_share", "decisions_mb"):
+        for name in ("decisions_share", "decisions_bytes"):
             if getattr(self, name) != getattr(ServerSettings, name) and not self.decisions:
                 raise InputError(f"{flag_name(name)} does nothing by itself; add --decisions FILE.")
         if not self.key and not is_loopback(self.host):
