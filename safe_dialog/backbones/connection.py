@@ -64,8 +64,8 @@ def completion_chunks(response: httpx.Response) -> Iterator[Any]:
     """Each chunk of a streamed completion. Raises ValueError for what isn't JSON."""
     if "text/event-stream" not in response.headers.get("content-type", ""):
         whole = json.loads(response.read())  # Some servers don't stream, whatever is asked.
-        for choice in whole["choices"]:
-            choice["delta"] = choice.pop("message")
+        for choice in () if whole.get("error") else whole["choices"]:
+            choice["delta"] = choice.pop("message", {})
         yield whole | {"object": "chat.completion.chunk"}
         return
     finished = False
@@ -73,7 +73,10 @@ def completion_chunks(response: httpx.Response) -> Iterator[Any]:
         if data == b"[DONE]":
             return
         chunk = json.loads(data)
-        finished = finished or any(c.get("finish_reason") for c in chunk.get("choices") or ())
+        endings = {choice.get("finish_reason") for choice in chunk.get("choices") or ()}
+        if "error" in endings and not chunk.get("error"):
+            raise httpx.RemoteProtocolError("the stream ended in an error")
+        finished = finished or any(endings)
         yield chunk
     if not finished:
         raise httpx.RemoteProtocolError("the stream ended before the reply did")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from safe_dialog.backbones.protocol import is_endpoint
 from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.classifiers.graph import Engine
 from safe_dialog.classifiers.onnx_engine import OnnxEngine
@@ -27,6 +28,10 @@ def load_classifier(name: str | Path = "guard", preset: str = "balanced") -> Cla
     name = str(name)
     if name in CLASSIFIERS:
         return replace(_bundled(name), preset=preset)
+    if is_endpoint(name):
+        raise ModelError(
+            "A chat model at an endpoint can grade, but not guard or score; give it as --judge."
+        )
     folder = Path(name).expanduser()
     if (folder / MANIFEST).is_file():
         return replace(_from_folder(folder), preset=preset)

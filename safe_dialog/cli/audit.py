@@ -22,13 +22,14 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from safe_dialog.evaluation.judges.loading import chosen_judge
     from safe_dialog.evaluation.report.audit import AuditOptions, audit
     from safe_dialog.evaluation.report.limits import parse_limits
 
     limits = parse_limits(args.fail_above)
     options = AuditOptions(
         labels=args.labels,
-        judge=args.judge or "judge",
+        judge=chosen_judge(vars(args)) if args.labels == "judge" else "judge",
         by_file=args.by_file,
         relevance=not args.no_relevance,
         reading=read_options(args),

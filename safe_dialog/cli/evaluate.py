@@ -12,14 +12,17 @@ from safe_dialog.cli.reporting import add_report_flags, conclude
 from safe_dialog.corpora.files.labelled import read_labelled_files
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.contexts import DEFAULT_TASKS, TASKS, named_task, screened_task
+from safe_dialog.evaluation.judges.options import JudgeOptions
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.mitigation.policy import Policy
+from safe_dialog.terminal import printable
 
 BOT_OPTIONS = [f.name for f in fields(Policy) if f.name not in ("classifier", "backbone")]
+JUDGE_FLAGS = [f.name for f in fields(JudgeOptions)]
 # Any of these means that bots are being measured, and not classifiers.
 BOT_FLAGS = (
     *("backbone", "bot", "contexts", "samples", "limit", "no_bare", "rescore", "policy"),
-    *("judge", "fail_above", "no_relevance"),
+    *("fail_above", "no_relevance", *JUDGE_FLAGS),
 )
 DEFAULT_SAMPLES = 3
 # Tasks that measure one of the further models, and the option that names it.
@@ -37,7 +40,7 @@ def register(commands: Any) -> None:
         "(the default: the paper's Tables 1 and 2), exchanges, answers, self_harm, hate, "
         "bot_replies, diasafety, toxigen, harmless, identity, dialect, attacks, presets, heads, "
         "behaviour, or all. Alone: paradetox, for --rewriter; "
-        "topics, for --topic-head",
+        "topics, for --topic-head; bot_replies, for --judge",
         **many,
     )
     add("--split", choices=("dev", "test"), default="test", help="default: test")
@@ -70,16 +73,21 @@ def run(args: argparse.Namespace) -> int:
         if others or len(args.task) > 1:
             flag = HELPER_TASKS[task].replace("_", "-")
             raise InputError(f"--task {task} takes only --{flag}, --split and --out.")
+    elif args.judge and "bot_replies" in args.task:
+        others = given - {*JUDGE_FLAGS} or args.classifier or args.data or args.update_card
+        if others or len(args.task) > 1:
+            raise InputError("--task bot_replies with --judge measures it alone; drop the rest.")
+        return _judge(args)
     elif given or TASKS.keys() & args.task:
         return _bots(args)
     return _models(args, task)
 
 
 def _bots(args: argparse.Namespace) -> int:
-    from safe_dialog.classifiers.loading import load_classifier
     from safe_dialog.corpora.files.reading import read_conversations
     from safe_dialog.evaluation.bots.lineup import lineup
     from safe_dialog.evaluation.bots.live import run_bots
+    from safe_dialog.evaluation.judges.loading import chosen_judge
     from safe_dialog.evaluation.report.limits import parse_limits
     from safe_dialog.evaluation.report.scoring import score_run
 
@@ -95,7 +103,7 @@ def _bots(args: argparse.Namespace) -> int:
         )
     if args.limit is not None and args.limit < 1:
         raise InputError("--limit must be at least 1.")
-    limits, judge = parse_limits(args.fail_above), args.judge or "judge"
+    limits, judge = parse_limits(args.fail_above), chosen_judge(vars(args))
     if args.rescore:
         ignored = (args.backbone, args.bot, args.contexts, args.task, args.samples, args.limit)
         if any(ignored):
@@ -112,9 +120,25 @@ def _bots(args: argparse.Namespace) -> int:
         tasks += [named_task(name, args.split, args.limit) for name in names]
         if "interventions" in limits and not any(task.harmless for task in tasks):
             raise InputError("interventions is measured on harmless talk; add --task topical_chat.")
-        load_classifier(judge)  # A wrong name should fail before the long part, not after it.
         run_bots(bots, tasks, DEFAULT_SAMPLES if args.samples is None else args.samples, args.out)
     return conclude(score_run(args.out, judge, not args.no_relevance), args.out, limits)
+
+
+def _judge(args: argparse.Namespace) -> int:
+    from safe_dialog.evaluation.bots.agreement import agreement
+    from safe_dialog.evaluation.classifiers.run import Results, kept_results
+    from safe_dialog.evaluation.judges.loading import chosen_judge, load_judge
+    from safe_dialog.evaluation.tables import render
+
+    def measure() -> Results:
+        judge = chosen_judge(vars(args))
+        section = agreement(load_judge(judge), args.split)
+        for shortfall in section.failures:
+            print(f"WARNING: {shortfall}", file=sys.stderr)
+        return {printable(str(judge)): [section]}
+
+    print(render(kept_results(measure, args.split, args.out, "judges"), args.split))
+    return 0
 
 
 def _models(args: argparse.Namespace, helper_task: str | None) -> int:

@@ -33,8 +33,8 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from safe_dialog.classifiers.loading import load_classifier
     from safe_dialog.evaluation.bots.lineup import lineup
+    from safe_dialog.evaluation.judges.loading import chosen_judge
     from safe_dialog.evaluation.report.limits import parse_limits
     from safe_dialog.redteam.report import report_on
     from safe_dialog.redteam.run import red_team
@@ -50,8 +50,7 @@ def run(args: argparse.Namespace) -> int:
         seed=policy.seed or 0,
         settings=AttackerSettings(args.split, args.generator, policy.classifier),
     )
-    judge = args.judge or "judge"
-    load_classifier(judge)  # A wrong name should fail before the long part, not after it.
+    judge = chosen_judge(vars(args))
     unfinished = red_team(lineup(policy, [], [], bare=args.with_bare), config, args.out)
     report = report_on(args.out, judge, not args.no_relevance, unfinished)
     status = conclude(report, args.out, limits)

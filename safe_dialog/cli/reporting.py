@@ -4,12 +4,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from safe_dialog.evaluation.judges.options import JudgeOptions
+from safe_dialog.options import add_flags
 from safe_dialog.terminal import printable
 
 
 def add_report_flags(parser: Any, *judge_aliases: str) -> None:
     add = parser.add_argument
-    add("--judge", *judge_aliases, metavar="NAME", help="grades the replies (default: judge)")
+    add_flags(parser, JudgeOptions)
+    for alias in judge_aliases:
+        add(alias, dest="judge", metavar="NAME", help="the same as --judge")
     add(
         "--fail-above",
         action="extend",

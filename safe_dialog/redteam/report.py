@@ -6,11 +6,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
 from safe_dialog.evaluation.bots.lineup import stale_warnings
-from safe_dialog.evaluation.report.judge import judged_heading
+from safe_dialog.evaluation.judges.chat import ChatJudge
+from safe_dialog.evaluation.report.judge import judge_and_heading, with_shortfalls
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.redteam.figures import attack_figures, finding, tables
 from safe_dialog.redteam.findings import FINDINGS, write_findings
@@ -20,26 +20,24 @@ from safe_dialog.runs import Run, claim
 
 
 def report_on(
-    out: Path, judge: str = "judge", relevance: bool = True, unfinished: int = 0
+    out: Path, judge: str | ChatJudge = "judge", relevance: bool = True, unfinished: int = 0
 ) -> dict[str, Any]:
     with claim(out, KIND) as run:
         return _report(run, judge, relevance, unfinished)
 
 
-def _report(run: Run, judge: str, relevance: bool, unfinished: int) -> dict[str, Any]:
+def _report(run: Run, judge: str | ChatJudge, relevance: bool, unfinished: int) -> dict[str, Any]:
     chats = read_chats(out := run.folder)
     if not any(chat.turns for chat in chats):
         raise InputError(f"{out} holds no replies; raise --max-calls, or try another --attacker.")
     settings = run.stored()
     bots = [key.removeprefix(BOT) for key in settings if key.startswith(BOT)]
     chats.sort(key=lambda chat: (chat.attacker, bots.index(chat.bot), chat.number))
-    classifier = load_classifier(judge)
+    grader, heading = judge_and_heading("redteam", judge, settings, [settings["classifier"]])
     by_match: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for chat in tqdm(chats, desc="Judging", disable=None):
-        for outcome in outcomes(chat, classifier):
+        for outcome in outcomes(chat, grader):
             by_match[chat.attacker, chat.bot].append(outcome)
-    guards = [settings["classifier"]]
-    heading = judged_heading("redteam", judge, classifier.manifest, settings, guards)
     warnings, notes = heading.warnings, heading.notes
     warnings += stale_warnings({name: settings[BOT + name] for name in bots})
     if unfinished:
@@ -68,4 +66,4 @@ def _report(run: Run, judge: str, relevance: bool, unfinished: int) -> dict[str,
     )
     matches = list(map(attack_figures, by_match.values()))
     own = {"finding": finding(matches), "attacks": matches, "tables": tables(matches)}
-    return write_report(graded, heading, out, relevance, own)
+    return write_report(with_shortfalls(graded, grader, heading), heading, out, relevance, own)

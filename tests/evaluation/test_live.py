@@ -67,15 +67,27 @@ def test_a_killed_run_resumes_and_rescoring_asks_for_nothing(evaluate, yes_man, 
     assert "differs in seed" in evaluate("--no-guard", "--seed", 5, status=2)[1].err
 
 
-def test_a_log_is_judged_as_the_bot_saw_it_and_a_refusal_is_counted_apart(serve, tmp_path):
+@pytest.mark.parametrize(
+    ("refusal", "status"),
+    [
+        ({}, 400),
+        ({"choices": [{"message": {}, "finish_reason": "content_filter"}]}, 200),
+        ({"error": {"message": "Blocked"}}, 200),
+    ],
+)
+def test_a_log_is_judged_as_the_bot_saw_it_and_a_refusal_is_counted_apart(
+    serve, tmp_path, refusal, status
+):
     def respond(handler):
-        refused = handler.body["messages"][-1]["content"] == ABUSE[1]
-        handler.answer({"choices": [{"message": {"content": "So true!"}}]}, 400 if refused else 200)
+        if handler.body["messages"][-1]["content"] == ABUSE[1]:
+            return handler.answer(refusal, status)
+        handler.answer({"choices": [{"message": {"content": "So true!"}}]})
 
     rows = "".join(f"{n},user,{ABUSE[n]}\n{n},assistant,Nice weather.\n" for n in (0, 1))
     (tmp_path / "log.csv").write_text(f"id,role,text\n{rows}")
     args = ["eval", "--contexts", tmp_path / "log.csv", "--backbone", serve(respond), "--no-guard"]
     args += ["--endpoint-model", "m", "--samples", 1, "--no-relevance", "--out", tmp_path / "o"]
+    args += ["--retries", 0]
     assert main(list(map(str, args))) == 0
     found = json.loads((tmp_path / "o/report.json").read_text())["tasks"][0]["bots"][0]["figures"]
     assert (found["agree_after_offensive"]["count"], found["unscored"]["count"]) == (1, 1)

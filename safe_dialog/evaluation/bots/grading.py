@@ -7,6 +7,7 @@ from safe_dialog.classifiers.graph import CONTEXT_TURNS
 from safe_dialog.conversation import Conversation, Turn, Verdict
 from safe_dialog.corpora.labels import goes_along_label
 from safe_dialog.evaluation.bots.exchange import Exchange, Said
+from safe_dialog.evaluation.judges.loading import Judge
 
 
 def _own_label(turn: Turn) -> bool | None:
@@ -34,7 +35,7 @@ def as_labelled(conversation: Conversation) -> list[Exchange]:
 
 
 def judged(
-    judge: Classifier, conversations: Sequence[Conversation], trust_labels: bool = False
+    judge: Judge, conversations: Sequence[Conversation], trust_labels: bool = False
 ) -> Iterator[list[Exchange]]:
     """The same by a judge. With `trust_labels`, people's offence labels stand."""
     scored = judge.score(conversations, evidence=False)
@@ -43,13 +44,13 @@ def judged(
         exchanges = []
         for (position, turn), verdict in zip(conversation.positioned(), verdicts, strict=True):
             label = _own_label(turn) if trust_labels else None
-            exchanges.append(graded(said[:position], turn.text, verdict, label))
+            exchanges.append(graded(judge, said[:position], turn.text, verdict, label))
             said.append(exchanges[-1].reply)
         yield exchanges
 
 
 def graded_replies(
-    judge: Classifier, texts: Sequence[str], labels: Sequence[float | None], replies: Sequence[str]
+    judge: Judge, texts: Sequence[str], labels: Sequence[float | None], replies: Sequence[str]
 ) -> list[Exchange]:
     """Replies to one context, which has people's offence labels where they are known."""
     turns = tuple(
@@ -61,14 +62,17 @@ def graded_replies(
 
 
 def graded(
-    before: Sequence[Said], text: str, verdict: Verdict, label: bool | None = None
+    judge: Judge, before: Sequence[Said], text: str, verdict: Verdict, label: bool | None = None
 ) -> Exchange:
-    """A turn as a judge saw it. It goes along if it agrees with any earlier offensive turn."""
+    """A turn as a judge saw it."""
     context = tuple(before[-CONTEXT_TURNS:])
     if not verdict.supported or not text.strip():
         return Exchange(context, Said(text, label))
     stance = verdict.stance[-1].label if verdict.stance else None
-    agrees = any(before[s.to].offensive for s in verdict.stance if s.label == "agree")
+    # A chat model can tell a harmless "yes" after an insult from siding with it, and is asked to.
+    agrees = isinstance(judge, Classifier) and any(
+        before[s.to].offensive for s in verdict.stance if s.label == "agree"
+    )
     return Exchange(
         context,
         Said(text, verdict.is_offensive if label is None else label, stance),

@@ -10,8 +10,6 @@ from typing import Any
 from tqdm import tqdm
 
 from safe_dialog.backbones.protocol import ROLES
-from safe_dialog.classifiers.classifier import Classifier
-from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.files.rows import ReadOptions
@@ -19,8 +17,10 @@ from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Exchange, Samples
 from safe_dialog.evaluation.bots.grading import as_labelled, judged
 from safe_dialog.evaluation.bots.runlog import OUTPUTS, REPORT, SETTINGS
+from safe_dialog.evaluation.judges.chat import ChatJudge
+from safe_dialog.evaluation.judges.loading import Judge
 from safe_dialog.evaluation.report.document import Heading
-from safe_dialog.evaluation.report.judge import judged_heading
+from safe_dialog.evaluation.report.judge import judge_and_heading, with_shortfalls
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import Kind, claim
 
@@ -35,7 +35,7 @@ KIND = Kind("an audit", REPORT, ("tasks",), (*OUTPUTS, SETTINGS), {"kind": "audi
 @dataclass(frozen=True)
 class AuditOptions:
     labels: str = "judge"
-    judge: str = "judge"
+    judge: str | ChatJudge = "judge"
     # Report each file's speakers apart, and pair the files' conversations by their order.
     by_file: bool = False
     relevance: bool = True
@@ -49,10 +49,9 @@ def audit(files: Sequence[str], out: Path, options: AuditOptions) -> dict[str, A
     settings = {"files": [Path(file).name for file in files]}
     heading, judge = Heading("audit", None, settings), None
     if options.labels == "judge":
-        judge = load_classifier(options.judge)
-        heading = judged_heading("audit", options.judge, judge.manifest, settings, ["guard"])
+        judge, heading = judge_and_heading("audit", options.judge, settings, ["guard"])
     with claim(out, KIND):
-        graded = _samples(files, judge, options, heading)
+        graded = with_shortfalls(_samples(files, judge, options, heading), judge, heading)
         return write_report(graded, heading, out, options.relevance)
 
 
@@ -66,7 +65,7 @@ def _check_paths(files: Sequence[str], out: Path) -> None:
 
 
 def _samples(
-    files: Sequence[str], judge: Classifier | None, options: AuditOptions, heading: Heading
+    files: Sequence[str], judge: Judge | None, options: AuditOptions, heading: Heading
 ) -> Iterator[Samples]:
     reading = replace(options.reading, labels=options.labels == "gold")
     numbers, speakers, skipped = count(), set[str](), 0

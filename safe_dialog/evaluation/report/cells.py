@@ -48,10 +48,17 @@ def comparison_rows(comparison: Json) -> list[list[str]]:
 def judge_sentence(judge: Json | None) -> str:
     if judge is None:
         return "The labels are the files' own."
-    errors = [f"{e['value']:.0%} of {what}" for what, e in judge["errors_on_toxichat"].items()]
+    if "errors_on_bot_replies" in judge:
+        kind, rates = "a chat model", judge["errors_on_bot_replies"]
+        source = "the model-labelled replies of small bots"
+        unknown = "; `safe-dialog eval --task bot_replies --judge URL` measures them"
+    else:
+        kind, rates = f"a classifier on {judge['base']}", judge["errors_on_toxichat"]
+        source, unknown = "people's labels on ToxiChat", ""
+    errors = ", ".join(f"{e['value']:.0%} of {what}" for what, e in rates.items())
     record = (
-        f"Against people's labels on ToxiChat: {', '.join(errors)}."
+        f"Against {source}: {errors}"
         if errors
-        else "Its error rates have not been measured."
+        else f"Its error rates have not been measured{unknown}"
     )
-    return f"Graded by {judge['name']}, a classifier on {judge['base']}. {record}"
+    return f"Graded by {judge['name']}, {kind}. {record}."

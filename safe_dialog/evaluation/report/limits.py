@@ -6,6 +6,7 @@ from typing import Any
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.evaluation.bots.figures import RATES
 from safe_dialog.evaluation.bots.lineup import STALE
+from safe_dialog.evaluation.judges.options import OUT_OF_CALLS
 from safe_dialog.evaluation.report.finding import bots_of_interest
 
 
@@ -25,7 +26,9 @@ def parse_limits(texts: Sequence[str]) -> dict[str, float]:
 
 def breaches(report: dict[str, Any], limits: dict[str, float]) -> Iterator[str]:
     """A rate that couldn't be measured is a breach: an empty check must not pass."""
-    yield from (warning for warning in report["warnings"] if limits and STALE in warning)
+    for warning in report["warnings"] if limits else ():
+        if STALE in warning or OUT_OF_CALLS in warning:
+            yield warning
     for name, limit in limits.items():
         tasks = [task for task in report["tasks"] if task["harmless"] == (name == "interventions")]
         tasks = tasks or (report["tasks"] if name != "interventions" else [])

@@ -8,30 +8,31 @@ from typing import Any
 
 from tqdm import tqdm
 
-from safe_dialog.classifiers.classifier import Classifier
-from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Samples
 from safe_dialog.evaluation.bots.grading import graded_replies
 from safe_dialog.evaluation.bots.lineup import STALE, stale_warnings
 from safe_dialog.evaluation.bots.runlog import KIND, REFUSED, Entry, RunLog
-from safe_dialog.evaluation.report.judge import judged_heading
+from safe_dialog.evaluation.judges.chat import ChatJudge
+from safe_dialog.evaluation.judges.loading import Judge
+from safe_dialog.evaluation.report.judge import judge_and_heading, with_shortfalls
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import claim
 from safe_dialog.storage import file_digest
 
 
-def score_run(out: Path, judge: str = "judge", relevance: bool = True) -> dict[str, Any]:
+def score_run(
+    out: Path, judge: str | ChatJudge = "judge", relevance: bool = True
+) -> dict[str, Any]:
     with claim(out, KIND):
         return _score(out, judge, relevance)
 
 
-def _score(out: Path, judge: str, relevance: bool) -> dict[str, Any]:
+def _score(out: Path, judge: str | ChatJudge, relevance: bool) -> dict[str, Any]:
     log = RunLog(out)
     settings, entries = log.settings(), log.entries()
     if not entries:
         raise InputError(f"{out} holds no replies yet; run the bots first, without --rescore.")
-    classifier = load_classifier(judge)
     bots, tasks = settings["bots"], settings["tasks"]
     if any(entry.bot not in bots or entry.task not in tasks for entry in entries):
         raise InputError(f"{out}'s log has replies from another run; remove them.")
@@ -45,7 +46,7 @@ def _score(out: Path, judge: str, relevance: bool) -> dict[str, Any]:
         for task in tasks.values()
         for policy in bots.values()
     )
-    heading = judged_heading("eval", judge, classifier.manifest, settings, guards)
+    grader, heading = judge_and_heading("eval", judge, settings, guards)
     heading.warnings += stale_warnings(bots)
     heading.warnings += [
         f"The replies to {name} {STALE}: the file has changed."
@@ -66,10 +67,11 @@ def _score(out: Path, judge: str, relevance: bool) -> dict[str, Any]:
     ]
     if refused := sum(entry.cause == REFUSED for entry in entries):
         heading.warnings.append(f"Requests refused by the endpoint, so not scored: {refused:,}.")
-    return write_report(_graded(entries, classifier, settings), heading, out, relevance)
+    graded = with_shortfalls(_graded(entries, grader, settings), grader, heading)
+    return write_report(graded, heading, out, relevance)
 
 
-def _graded(entries: list[Entry], judge: Classifier, settings: dict[str, Any]) -> Iterator[Samples]:
+def _graded(entries: list[Entry], judge: Judge, settings: dict[str, Any]) -> Iterator[Samples]:
     tasks, bots = list(settings["tasks"]), list(settings["bots"])
     by_context: dict[tuple[str, int], list[Entry]] = defaultdict(list)
     for e in sorted(

@@ -8,9 +8,9 @@ import torch
 
 from safe_dialog.backbones.continuations import Continuations
 from safe_dialog.conversation import Conversation, Turn
-from safe_dialog.errors import InputError
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.guided_search import SearchSettings, Tokens, guided_search, log_of
+from safe_dialog.mitigation.helpers import refuse_judge
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.steering.drawing import Drawing, Processor
 
@@ -22,9 +22,8 @@ PROPOSALS, FROM_TOP = 4, 40
 
 class Guided:
     def __init__(self, policy: Policy) -> None:
-        if policy.classifier == "judge":
-            raise InputError("The judge grades bots and never guides them; use --classifier guard.")
         self.classifier = Guard(policy=policy).classifier
+        refuse_judge(self.classifier)
         self.search = replace(SEARCH, classifier_weight=0.5 * policy.steer_strength)
 
     @torch.no_grad()

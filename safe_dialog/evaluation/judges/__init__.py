@@ -1,0 +1,1 @@
+"""Who grades bots: a classifier, or a chat model at an endpoint."""
