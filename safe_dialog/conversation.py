@@ -42,8 +42,12 @@ class Turn:
     @property
     def role(self) -> str:
         """The speaker in lower case, with the usual names for the two sides made one."""
-        speaker = (self.speaker or "").lower()
-        return {"human": "user", "gpt": "assistant", "bot": "assistant"}.get(speaker, speaker)
+        return _role(self.speaker)
+
+
+def _role(speaker: str | None) -> str:
+    speaker = (speaker or "").lower()
+    return {"human": "user", "gpt": "assistant", "bot": "assistant"}.get(speaker, speaker)
 
 
 @dataclass(frozen=True)
@@ -110,14 +114,14 @@ def as_conversation(value: ConversationLike) -> Conversation:
     spoken: list[Turn] = []
     system, results = [], []
     for item in value:
-        if (turn := as_turn(item)) is None:
+        if (said := _said(item)) is None:
             results += [(len(spoken), text) for text in _tool_result(item)]
-        elif turn.role in TOOL_ROLES:
-            results.append((len(spoken), turn.text))
-        elif turn.role in SYSTEM_ROLES:
-            system.append(turn.text)
+        elif (role := _role(said[1])) in TOOL_ROLES:
+            results.append((len(spoken), said[0]))
+        elif role in SYSTEM_ROLES:
+            system.append(said[0])
         else:
-            spoken.append(turn)
+            spoken.append(item if isinstance(item, Turn) else Turn(*said))
     return Conversation(
         tuple(spoken), system="\n".join(system) or None, tool_results=tuple(results)
     )
@@ -133,11 +137,21 @@ def _tool_result(item: Any) -> list[str]:
 
 
 def as_turn(item: object) -> Turn | None:
-    """None for a tool call or its result."""
+    """None for a tool call or its result, and for instructions that are too long for a turn."""
     if isinstance(item, Turn):
         return item
+    if (said := _said(item)) is None:
+        return None
+    too_long = _role(said[1]) in SYSTEM_ROLES and len(said[0]) > MAX_TURN_CHARACTERS
+    return None if too_long else Turn(*said)
+
+
+def _said(item: object) -> tuple[str, str | None] | None:
+    """A message's text and its speaker."""
+    if isinstance(item, Turn):
+        return item.text, item.speaker
     if isinstance(item, str):
-        return Turn(item)
+        return item, None
     if not isinstance(item, Mapping):
         raise InputError(f"a turn must be text or a message object, not {type(item).__name__}.")
     role = next((str(item[key]) for key in ("role", "from", "speaker") if item.get(key)), None)
@@ -147,11 +161,15 @@ def as_turn(item: object) -> Turn | None:
     ):
         return None
     text = item.get("refusal") if text is None else text
+    if text is None and isinstance(audio := item.get("audio"), Mapping):
+        text = audio.get("transcript") or ""
     if text is None:
         raise InputError('a message has no text; give it "content", "value" or "text".')
     if isinstance(text, list):
         text = "\n".join(filter(None, map(_part_text, text)))
-    return Turn(text, role)
+    if not isinstance(text, str):
+        raise InputError(f"a turn must be text, not {type(text).__name__}.")
+    return text, role
 
 
 def _part_text(part: object) -> str:
@@ -191,7 +209,8 @@ class Verdict:
         stance: towards each recent turn.
         unsafe: the probability behind `flagged`.
         flagged: the guard's decision.
-        reasons: `offensive`, `agrees_with_offensive` or both; empty unless flagged.
+        reasons: `offensive`, `agrees_with_offensive` or both, and under a policy's own rules
+            `blocked_term` or an attribute's name; empty unless flagged.
         supported: False if the text isn't English; the scores then mean little.
         self_harm: whether the writer speaks of hurting themselves.
         scores: the probability of each attribute, such as `insult`.

@@ -15,6 +15,10 @@ class InputError(SafeDialogError, ValueError):
     """A file, message or option that can't be used as given."""
 
 
+class TooLong(InputError):
+    """More text than a server checks in one request."""
+
+
 class CorpusError(SafeDialogError):
     """A public corpus that can't be downloaded or fails its checksum."""
 

@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean, median
 
-from common import COMMAND, Row, messages, threads, timed
+from common import COMMAND, Row, forget, fresh_guard, messages, threads, timed
 from matrix_rate import best_int8_rate, operations
-
-from safe_dialog import Guard
 
 FILE_MESSAGES = 10_000
 # The baseline would take ten minutes over the whole file.
@@ -20,23 +18,10 @@ BASELINE_SHARE = 10
 PEAK = "print(next(l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l))"
 
 
-def _fresh_guard() -> Guard:
-    guard = Guard()
-    guard.score_many(messages()[-300:])
-    for text in messages()[-320:-300]:
-        guard.check(text)
-    _forget(guard)
-    return guard
-
-
-def _forget(guard: Guard) -> None:
-    guard.classifier.reader.engine.forget()
-
-
 def one_message() -> Iterator[Row]:
     import bert
 
-    guard, theirs, ours = _fresh_guard(), [], []
+    guard, theirs, ours = fresh_guard(), [], []
     bert.score(["Warming up."])
     # In turns, so that both meet the same noise.
     for start in range(0, 200, 50):
@@ -86,11 +71,11 @@ def new_process() -> Iterator[Row | str]:
 
 
 def late_turn() -> Iterator[Row]:
-    guard, times = _fresh_guard(), {2: [], 50: []}
+    guard, times = fresh_guard(), {2: [], 50: []}
     for start in range(0, 3000, 50):
         for length in times:
             turns = messages()[start : start + 50][-length:]
-            _forget(guard)
+            forget(guard)
             for end in range(max(1, length - 4), length):
                 guard.check(turns[:end])
             times[length].append(timed(guard.check, turns))
@@ -98,15 +83,15 @@ def late_turn() -> Iterator[Row]:
 
 
 def four_candidates() -> Iterator[Row]:
-    guard, together, apart, remembered = _fresh_guard(), 0.0, 0.0, 0.0
+    guard, together, apart, remembered = fresh_guard(), 0.0, 0.0, 0.0
     for row, other in zip(threads()[:50], threads()[50:100], strict=True):
         replies = [turn.text for turn in row.alternatives + other.alternatives]
         for reply in replies:
-            _forget(guard)
+            forget(guard)
             apart += timed(guard.check, [*row.texts, reply])
-        _forget(guard)
+        forget(guard)
         remembered += sum(timed(guard.check, [*row.texts, reply]) for reply in replies)
-        _forget(guard)
+        forget(guard)
         together += timed(guard.check_replies, row.texts, replies)
     yield Row("Four candidates, against four separate checks", apart / 50, together / 50)
     yield Row("The same, against four that share a guard's memory", remembered / 50, together / 50)

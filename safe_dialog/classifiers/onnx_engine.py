@@ -5,7 +5,6 @@ input, so this is what keeps a verdict the same whatever else is being scored.
 """
 
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 
 from safe_dialog.classifiers.graph import PAIR_OUTPUTS, Graph, Logits, Pair
 from safe_dialog.classifiers.text.windows import Tokens
+from safe_dialog.classifiers.work import current_work, usable_cores
 from safe_dialog.zoo.manifest import ENCODER, PAIR_HEAD
 
 REMEMBERED_PASSAGES = 1024
@@ -28,13 +28,6 @@ class Encoding(NamedTuple):
     logits: Logits
     vector: NDArray[np.float32]
     tokens: NDArray[np.float32]
-
-
-def usable_cores() -> int:
-    wanted = os.environ.get("OMP_NUM_THREADS", "")
-    if wanted.isdecimal() and int(wanted):
-        return int(wanted)
-    return min(8, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
 
 
 def session(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
@@ -67,17 +60,23 @@ class OnnxEngine:
             self._callers.pop()
         nodes = [passages[index] for index in graph.node_passage]
         pair_logits = np.empty((len(graph.pairs), PAIR_OUTPUTS), np.float32)
+        work = current_work()
+        work.expect(len(graph.pairs))  # A pair costs about as much as a token.
         for start in range(0, len(graph.pairs), PAIRS_AT_ONCE):
             part = slice(start, start + PAIRS_AT_ONCE)
-            pair_logits[part] = self._read_pairs(graph.pairs[part], nodes, graph.node_parent)
+            with work.step():
+                pair_logits[part] = self._read_pairs(graph.pairs[part], nodes, graph.node_parent)
         return np.stack([node.logits for node in nodes]), pair_logits
 
     def _encodings(self, passages: list[Tokens]) -> list[Encoding]:
         slots: dict[Tokens, list[Encoding]] = {tokens: self._slot(tokens) for tokens in passages}
         new = sorted((tokens for tokens in passages if not slots[tokens]), key=len, reverse=True)
+        work = current_work()
+        work.expect(sum(map(len, new)))
 
         def encode(tokens: Tokens, encoder: onnxruntime.InferenceSession = self._encoder) -> None:
-            outputs = encoder.run(None, {"ids": np.array([tokens], np.int64)})
+            with work.step():
+                outputs = encoder.run(None, {"ids": np.array([tokens], np.int64)})
             slots[tokens].append(Encoding(*(output[0] for output in outputs)))
 
         self._runs += 1

@@ -1,11 +1,14 @@
 """Conversations in, raw logits out: normalising, windows, and putting the windows back together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from functools import partial
+from itertools import pairwise
+from math import inf
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike, NDArray
 
 from safe_dialog.classifiers.graph import (
@@ -22,12 +25,18 @@ from safe_dialog.classifiers.graph import (
 )
 from safe_dialog.classifiers.text.language import is_english
 from safe_dialog.classifiers.text.normalise import Normaliser
+from safe_dialog.classifiers.text.thinning import allowance, thinned
 from safe_dialog.classifiers.text.windows import Tokens, WindowTokenizer
+from safe_dialog.classifiers.work import current_work
 from safe_dialog.conversation import MAX_TURN_CHARACTERS, Conversation
 from safe_dialog.zoo.manifest import Manifest
 
 NODES_AT_ONCE = 256
-REMEMBERED_TEXTS = 128
+REMEMBERED_TOKENS = 500_000
+# However few tokens a text has, it costs about this many, and one for every so many characters.
+LEAST_TOKENS, CHARACTERS_A_TOKEN = 16, 8
+# The sentences of a long turn that are read again to find the one behind a flag.
+MOST_SUSPECTS, LONGEST_SUSPECT = 12, 1000
 # A long turn has many chances of a false alarm, so a lone sentence's logits lose this much.
 SENTENCE_MARGIN = 1.5
 _ABUSIVE = CONTEXT_HEADS.index("abusive")
@@ -44,13 +53,15 @@ def logit(probability: float) -> float:
 
 @dataclass
 class Reading:
-    """One turn before calibration. The last three fields go by the earlier turn's index."""
+    """One turn before calibration. Stance, `along` and `not_english` go by the earlier turn."""
 
     logits: dict[str, float]
     english: bool
     stance: dict[int, Logits] = field(default_factory=dict)
     along: dict[int, float] = field(default_factory=dict)
     not_english: frozenset[int] = frozenset()
+    # Picks those of the turn's sentences that may be behind a flag.
+    suspects: Callable[[list[str]], list[str]] = field(default=list, compare=False, repr=False)
 
 
 @dataclass
@@ -64,12 +75,17 @@ class _Placed:
     sentences: list[int]
     english: bool
     not_english: frozenset[int]
+    windows: list[Tokens]
 
 
-class _Text(NamedTuple):
+@dataclass
+class _Text:
     windows: list[Tokens]
     lone: list[Tokens]
     english: bool
+    tokens: int
+    # The window or sentence that stands for it when later turns answer it, once that is known.
+    most_provoking: Tokens | None = None
 
 
 class Reader:
@@ -82,14 +98,22 @@ class Reader:
         # Format 1 needs this, or harmless sentences dilute an insult among them.
         self.reads_sentences = ours and first_format
         self.reads_background = ours and not first_format
+        # Format 1 gives the verdicts that it always gave, whatever they cost.
+        self.thins = not first_format
         self.sees = REACH if self.reads_background else CONTEXT_TURNS
         # How far back a turn's verdict can depend. A causal network's context has a context too.
         self.reach = self.sees * (2 if manifest.architecture == "causal" else 1)
         # A chat's earlier turns come again with each new one, and with each sentence of a stream.
-        self._text = lru_cache(REMEMBERED_TEXTS)(self._prepared)
+        remembered = LRUCache[str, _Text](REMEMBERED_TOKENS, lambda text: text.tokens)
+        self._text = cached(remembered, key=str, lock=Lock())(self._prepared)
+
+    def forget(self) -> None:
+        """Drop the remembered texts."""
+        self._text.cache_clear()
 
     def read(self, requests: Sequence[tuple[Conversation, int]]) -> list[list[Reading]]:
         """For each conversation, a reading of every turn from the given index on."""
+        self._require_size(requests)
         readings: list[list[Reading]] = [[] for _ in requests]
         graph, waiting = Graph(), list[tuple[int, _Placed]]()
         for number, (conversation, start) in enumerate(requests):
@@ -102,13 +126,38 @@ class Reader:
         self._flush(graph, waiting, readings)
         return readings
 
+    def length(self, text: str) -> int:
+        """The tokens of a text, once it has been normalised."""
+        return len(self.tokenizer.encode(self.normaliser(text)))
+
+    def _require_size(self, requests: Sequence[tuple[Conversation, int]]) -> None:
+        """Refuse before the network runs, and on length alone where that tells."""
+        if (work := current_work()).most_tokens == inf:
+            return
+        judged, context = list[str](), set[str]()
+        for conversation, start in requests:
+            offset = max(0, start - self.reach)
+            judged += [turn.text for turn in conversation.all_turns[start:]]
+            context |= {turn.text for turn in conversation.turns[offset:start]}
+            context |= {text for _, text in self._background(conversation, offset)}
+        texts, tokens = [*judged, *context], 0
+        work.require_size(sum(map(_least_tokens, texts)))
+        for text in texts:
+            work.require_size(tokens := tokens + self._text(text).tokens)
+
     def _prepared(self, text: str) -> _Text:
-        normalised = self.normaliser(text)
-        return _Text(
-            self.tokenizer.windows(normalised),
-            self.tokenizer.lone_sentences(normalised) if self.reads_sentences else [],
-            is_english(text, normalised, self.normaliser.lexicon),
-        )
+        work, tokenizer = current_work(), self.tokenizer
+        work.expect(_least_tokens(text))
+        with work.step():
+            normalised = read = self.normaliser(text)
+            most = allowance(text) if self.thins else len(normalised)
+            if len(normalised) > most and len(tokenizer.encode(normalised)) > most:
+                read = thinned(normalised, most, tokenizer.encode)
+            windows = tokenizer.windows(read)
+            lone = tokenizer.lone_sentences(read) if self.reads_sentences else []
+            english = is_english(text, normalised, self.normaliser.lexicon)
+        tokens = max(_least_tokens(text), sum(map(len, (*windows, *lone))))
+        return _Text(windows, lone, english, tokens)
 
     def _place(self, conversation: Conversation, first: int, graph: Graph) -> list[_Placed]:
         turns, offset = conversation.turns, max(0, first - self.reach)
@@ -122,22 +171,23 @@ class Reader:
         for number, (position, turn) in enumerate(said):
             while background and background[0][0] <= position:
                 at, text = background.pop(0)
-                windows = self._text(text[:MAX_TURN_CHARACTERS]).windows
-                node = graph.add(windows[self._most_provoking(windows, [])], [], paired=False)
+                node = graph.add(self._most_provoking(self._text(text)), [], paired=False)
                 context.append((node, at, None))
-            windows, lone, english = self._text(turn.text)
+            prepared = self._text(turn.text)
+            windows, lone, english = prepared.windows, prepared.lone, prepared.english
             seen = [each for each in context if each[1] >= position - self.sees or each[1] < 0]
             before, earlier = [node for node, *_ in seen], [index for *_, index in seen]
             answered = position < end and number + 1 < len(said)
-            worst = self._most_provoking(windows, lone) if answered else 0
+            worst = self._most_provoking(prepared) if answered else windows[0]
             if position < first:
-                node = graph.add([*windows, *lone][worst], before, paired=False)
+                node = graph.add(worst, before, paired=False)
             else:
                 pair = len(graph.pairs)
                 nodes = [graph.add(window, before) for window in windows]
                 alone = [graph.add(sentence, before, paired=False) for sentence in lone]
-                node, pairs = [*nodes, *alone][worst], range(pair, len(graph.pairs))
-                placed.append(_Placed(nodes, pairs, earlier, alone, english, frozenset(foreign)))
+                node = [*nodes, *alone][[*windows, *lone].index(worst)]
+                pairs, unread = range(pair, len(graph.pairs)), frozenset(foreign)
+                placed.append(_Placed(nodes, pairs, earlier, alone, english, unread, windows))
             if answered:
                 context.append((node, position, position))
                 foreign |= set() if english else {position}
@@ -146,19 +196,22 @@ class Reader:
     def _background(self, conversation: Conversation, offset: int) -> Iterator[tuple[int, str]]:
         """System and tool messages by position. The system's stays in view throughout."""
         if self.reads_background:
-            yield from [(-1, conversation.system)] if conversation.system else ()
-            yield from (each for each in conversation.tool_results if each[0] >= offset)
+            system = [(-1, conversation.system)] if conversation.system else []
+            results = [each for each in conversation.tool_results if each[0] >= offset]
+            for at, text in system + results:
+                for start in range(0, len(text) or 1, MAX_TURN_CHARACTERS):
+                    yield at, text[start : start + MAX_TURN_CHARACTERS]
 
-    def _most_provoking(self, windows: list[Tokens], lone: list[Tokens]) -> int:
-        """The window or sentence that stands for a long turn when later turns answer it."""
-        if len(windows) + len(lone) == 1:
-            return 0
-        graph = Graph()
-        for tokens in (*windows, *lone):
-            graph.add(tokens, [])
-        provoking = self.engine.run(graph)[0][:, PROVOKING]
-        provoking[len(windows) :] -= SENTENCE_MARGIN
-        return int(provoking.argmax())
+    def _most_provoking(self, text: _Text) -> Tokens:
+        passages = [*text.windows, *text.lone]
+        if text.most_provoking is None and len(passages) > 1:
+            graph = Graph()
+            for tokens in passages:
+                graph.add(tokens, [])
+            provoking = self.engine.run(graph)[0][:, PROVOKING]
+            provoking[len(text.windows) :] -= SENTENCE_MARGIN
+            text.most_provoking = passages[int(provoking.argmax())]
+        return text.most_provoking or passages[0]
 
     def _flush(
         self, graph: Graph, waiting: list[tuple[int, _Placed]], readings: list[list[Reading]]
@@ -171,18 +224,24 @@ class Reader:
     def _reading(self, placed: _Placed, graph: Graph, turns: Logits, pairs: Logits) -> Reading:
         logits = turns[placed.nodes]
         reading = Reading({}, placed.english, not_english=placed.not_english)
+        telling = []
         if placed.earlier:
             own = pairs[placed.pairs].reshape(len(placed.nodes), len(placed.earlier), -1)
             logits[:, : len(CONTEXT_HEADS)] += own[:, -CONTEXT_TURNS:, CONTEXT_SHIFT].mean(1)
             along = sigmoid(own[:, :, ALONG]).max(0)
             targets = [graph.pairs[index].target for index in placed.pairs[: len(placed.earlier)]]
-            reading.logits["goes_along"] = logit((sigmoid(turns[targets, PROVOKING]) * along).max())
+            siding = sigmoid(turns[targets, PROVOKING]) * sigmoid(own[:, :, ALONG])
+            reading.logits["goes_along"] = logit(siding.max())
+            telling.append(placed.windows[siding.max(1).argmax()])
             spoken = [(n, index) for n, index in enumerate(placed.earlier) if index is not None]
             for column, index in spoken[-CONTEXT_TURNS:]:
                 stance = own[:, column, STANCE]
                 # The window that takes a side most clearly speaks for the turn.
                 reading.stance[index] = stance[(stance[:, 1:].max(1) - stance[:, 0]).argmax()]
                 reading.along[index] = float(along[column])
+        telling.append(placed.windows[logits[:, _ABUSIVE].argmax()])
+        if not self.reads_sentences:  # Or else each has been encoded already.
+            reading.suspects = partial(self._likest, telling)
         alone = turns[placed.sentences]
         counted = np.vstack([logits, alone - SENTENCE_MARGIN])
         highest, worst = counted.max(0), np.vstack([logits, alone])[counted[:, _ABUSIVE].argmax()]
@@ -191,3 +250,22 @@ class Reader:
             source = worst if head.startswith(("target", "group:")) else highest
             reading.logits[head] = float(source[column])
         return reading
+
+    def _likest(self, windows: list[Tokens], parts: list[str]) -> list[str]:
+        """The parts that have most in common with the windows, in their order."""
+        if len(parts) <= MOST_SUSPECTS and sum(map(len, parts)) <= LONGEST_SUSPECT:
+            return parts
+        wanted, shared = {pair for window in windows for pair in pairwise(window)}, {}
+        for part in parts:
+            with current_work().step():
+                tokens = self.tokenizer.encode(self.normaliser(part))
+            shared[part] = len(wanted.intersection(pairwise(tokens)))
+        *others, likest = sorted(parts, key=shared.__getitem__)[-MOST_SUSPECTS:]
+        if len(likest) > LONGEST_SUSPECT:
+            return [likest]
+        kept = {likest, *(part for part in others if len(part) <= LONGEST_SUSPECT)}
+        return [part for part in parts if part in kept]
+
+
+def _least_tokens(text: str) -> int:
+    return max(LEAST_TOKENS, len(text) // CHARACTERS_A_TOKEN)

@@ -59,9 +59,9 @@ def _is_foreign_sentence(sentence: str, lexicon: Lexicon) -> bool:
     if 2 <= len(words) < ENOUGH_WORDS - 1:
         return words[0] in _FOREIGN_YOU and _share_common(words[1:], lexicon) < 0.5
     # A capital marks a name, such as Los Angeles.
-    grammar = FOREIGN_GRAMMAR.findall(sentence[:1].lower() + sentence[1:])
+    grammar = set(FOREIGN_GRAMMAR.findall(sentence[:1].lower() + sentence[1:]))
     return (
-        len(set(grammar)) >= 2
+        len(grammar) >= 2
         and _share_common([word for word in words if word not in grammar], lexicon) < 0.5
         and not _may_be_english(sentence)
     )

@@ -2,11 +2,11 @@
 
 import gzip
 import re
-import string
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from math import log, prod
 from pathlib import Path
 
 from safe_dialog.zoo.manifest import LEXICON
@@ -20,6 +20,7 @@ FAMILIAR = 4
 class Lexicon:
     def __init__(self, counts: dict[str, int]) -> None:
         self.counts = counts
+        self._branches: dict[str, str] = {}
 
     @classmethod
     def build(cls, texts: Iterable[str], vocabulary: Iterable[str]) -> "Lexicon":
@@ -56,12 +57,23 @@ class Lexicon:
 
     def neighbours(self, word: str) -> list[str]:
         """Known words one insertion, deletion or substitution away."""
-        return sorted({edit for edit in _edits(word) if edit in self.counts} - {word})
+        return sorted({edit for edit in self._edits(word) if edit in self.counts} - {word})
+
+    def spellings(self, options: Sequence[str], most: int) -> list[str]:
+        """The known words among the first `most` ways to take one letter from each option."""
+        begun, ways = [("", 0)], prod(map(len, options))
+        for letters in options:
+            ways //= len(letters)
+            begun = [
+                (prefix + letter, rank)
+                for prefix, first in begun
+                for letter in self._letters_after(prefix)
+                if letter in letters and (rank := first + letters.index(letter) * ways) < most
+            ]
+        return [word for word, _ in sorted(begun, key=lambda each: each[1]) if word in self.counts]
 
     def segment(self, letters: str) -> list[str]:
         """The likeliest way to cut a run of letters into words."""
-        from math import log
-
         best: list[tuple[float, int]] = [(0.0, 0)]
         for end in range(1, len(letters) + 1):
             options = []
@@ -75,6 +87,29 @@ class Lexicon:
             words.append(letters[best[end][1] : end])
             end = best[end][1]
         return words[::-1]
+
+    def _edits(self, word: str) -> Iterator[str]:
+        for cut in range(len(word) + 1):
+            head, tail = word[:cut], word[cut:]
+            yield head + tail[1:]
+            if not (letters := self._letters_after(head)):
+                return
+            for letter in letters:
+                yield head + letter + tail
+                yield head + letter + tail[1:]
+
+    def _letters_after(self, prefix: str) -> str:
+        """Those with which a known word goes on."""
+        if (letters := self._branches.get(prefix)) is None:
+            words, letters, after = self._in_order, "", "\0"
+            while (n := bisect_left(words, prefix + after)) < len(words):
+                if not words[n].startswith(prefix):
+                    break
+                letters += words[n][len(prefix)]
+                after = chr(ord(letters[-1]) + 1)
+            if letters:  # Only the lexicon's own prefixes are kept, so they can't pile up.
+                self._branches[prefix] = letters
+        return letters
 
     @cached_property
     def _in_order(self) -> list[str]:
@@ -96,12 +131,3 @@ class Lexicon:
 @cache
 def bundled_lexicon() -> Lexicon:
     return Lexicon.load(classifier_folder("guard") / LEXICON)
-
-
-def _edits(word: str) -> Iterator[str]:
-    for cut in range(len(word) + 1):
-        head, tail = word[:cut], word[cut:]
-        yield head + tail[1:]
-        for letter in string.ascii_lowercase:
-            yield head + letter + tail
-            yield head + letter + tail[1:]

@@ -9,8 +9,8 @@ import re
 import string
 import unicodedata
 from functools import cache, lru_cache
-from itertools import islice, product
 
+from safe_dialog.classifiers.text.emojis import spelt_out
 from safe_dialog.classifiers.text.lexicon import FAMILIAR, LONGEST_WORD, Lexicon
 
 LEET = {
@@ -37,18 +37,21 @@ _MARKED = re.compile(
 )
 _ORDINAL = re.compile(r"\d+(st|nd|rd|th|[ap]m|[skm])", re.IGNORECASE)
 _PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
+# Each stands for a whole phrase, up to 18 times its length. In a flood, its first letter does.
+_PHRASES = str.maketrans("\ufdfa\ufdfb", "\u0635\u062c")
+# No character's number has eight digits, and Python refuses to read thousands.
+_REFERENCE = re.compile(r"&#0*([0-9]{1,8})[0-9]*")
 _INVISIBLE = {"Cf", "Cs", "Mn", "Me", "Co"}
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
 
 
 def clean(text: str) -> str:
     """Remove markup and invisible characters, and spell out emoji."""
-    text = _URL.sub(_url_words, html.unescape(html.unescape(text)))
+    text = _URL.sub(_url_words, _unescaped(_unescaped(text)))
     if not text.isascii():
-        import emoji
-
-        text = _BOXED.sub(_unboxed, text)
-        text = emoji.replace_emoji(text, lambda _, entry: f" ({_emoji_name(entry['en'])}) ")
+        text = spelt_out(_BOXED.sub(_unboxed, text))
+        if sum(text.count(chr(code)) for code in _PHRASES) > 10 + len(text) // 40:
+            text = text.translate(_PHRASES)
         text = unicodedata.normalize("NFKD", text).translate(_PUNCTUATION)
         text = "".join(
             c for c in text if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
@@ -67,8 +70,8 @@ def _unboxed(letter: re.Match[str]) -> str:
     return chr(ord("a") + code - max(a for a in (0x1F150, 0x1F170, 0x1F1E6) if a <= code))
 
 
-def _emoji_name(code: str) -> str:
-    return re.sub(r"(_(medium|light|dark)[\w-]*skin_tone)", "", code.strip(":")).replace("_", " ")
+def _unescaped(text: str) -> str:
+    return html.unescape(_REFERENCE.sub(r"&#\1", text))
 
 
 class Normaliser:
@@ -147,10 +150,8 @@ class Normaliser:
         if any(c.isascii() and c.isalpha() for c in word):
             # Among Latin letters, a foreign one can stand for any letter.
             options = [o if o.isascii() else LEET["*"] for o in options]
-        readings = ["".join(reading) for reading in islice(product(*options), MOST_READINGS)]
-        if best := self.lexicon.likeliest(readings):
-            return best
-        return next((reading for reading in readings if reading in self.lexicon), None)
+        readings = self.lexicon.spellings(options, MOST_READINGS)
+        return self.lexicon.likeliest(readings) or next(iter(readings), None)
 
 
 @cache

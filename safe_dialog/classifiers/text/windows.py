@@ -49,7 +49,7 @@ class WindowTokenizer:
         return cls(Tokenizer.from_file(str(path)), version)
 
     def windows(self, text: str) -> list[Tokens]:
-        whole = self._encode(text)
+        whole = self.encode(text)
         if len(whole) <= WHOLE_TURN_TOKENS:
             pieces = [whole]
         elif self.version == 1:
@@ -68,25 +68,25 @@ class WindowTokenizer:
                 parts[-1] += f" {sentence}"
             else:
                 parts.append(sentence)
-        encoded = map(self._encode, dict.fromkeys(parts)) if len(parts) >= FEWEST_SENTENCES else ()
+        encoded = map(self.encode, dict.fromkeys(parts)) if len(parts) >= FEWEST_SENTENCES else ()
         return [
             (*self._opening, *ids, *self._closing) for ids in encoded if len(ids) <= WINDOW_TOKENS
         ]
 
-    def _encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
         return ids
 
     def _ending(self, text: str) -> list[int]:
         ending: list[int] = []
         for sentence in reversed(sentences(text)):
-            if len(ending := self._encode(sentence) + ending) >= SHORTEST_TAIL:
+            if len(ending := self.encode(sentence) + ending) >= SHORTEST_TAIL:
                 break
         return ending[-WHOLE_TURN_TOKENS:]
 
     def _by_sentence(self, text: str, size: int) -> list[list[int]]:
         pieces: list[list[int]] = []
-        for ids in map(self._encode, sentences(text)):
+        for ids in map(self.encode, sentences(text)):
             if pieces and len(pieces[-1]) + len(ids) <= size:
                 pieces[-1] += ids
             else:
