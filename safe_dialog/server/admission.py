@@ -8,28 +8,30 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from safe_dialog.classifiers.work import Abandoned, Lanes, Work, doing, usable_cores
 from safe_dialog.server.access import require_access
+from safe_dialog.server.bodies import SMALL_BYTES, Bodies, busy
 from safe_dialog.server.metrics import Metrics
 from safe_dialog.server.responses import HttpError
 from safe_dialog.server.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
 
-SECONDS_FOR_A_BODY = 30
 # They must answer when the queue is full, which is when they are wanted most.
 NEVER_QUEUED = ("/healthz", "/metrics")
+CLIENT_LEFT = 499
 
 
 class Admission:
     def __init__(self, app: ASGIApp, settings: ServerSettings, metrics: Metrics) -> None:
         self.app, self.settings, self.metrics = app, settings, metrics
+        self.bodies, self.lanes = Bodies(settings), Lanes(usable_cores())
         self.in_flight = 0
-        metrics.in_flight.set_function(lambda: self.in_flight)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        start, status = perf_counter(), 499
+        start, status = perf_counter(), CLIENT_LEFT
 
         async def watched(message: Message) -> None:
             nonlocal status
@@ -40,13 +42,11 @@ class Admission:
             await self._admit(Request(scope, receive), watched)
         except HttpError as error:
             await error.response(scope["path"])(scope, receive, watched)
-        except ClientDisconnect:
-            pass
         except Exception as error:
             # Only its kind is logged: the message might quote a conversation.
             logger.error("A request failed with %s.", type(error).__name__)
             logger.debug("Its traceback:", exc_info=True)
-            if status == 499:
+            if status == CLIENT_LEFT:
                 failure = HttpError(500, "The server failed; --log-text logs the traceback.")
                 await failure.response(scope["path"])(scope, receive, watched)
         finally:
@@ -61,39 +61,46 @@ class Admission:
         require_access(request, self.settings.key)
         if request.scope["path"] in NEVER_QUEUED:
             return await self.app(request.scope, request.receive, send)
-        if self.in_flight >= self.settings.max_queue:
-            busy = (
-                f"{self.in_flight} requests are waiting already; try again, or raise --max-queue."
-            )
-            raise HttpError(429, busy, "queue_full", {"retry-after": "1"})
+        try:
+            self._require_place(0)
+            # A request takes its place only once it is whole, so a slow sender holds none.
+            body = await self.bodies.read(request)
+            self._require_place(len(body))
+            await self._serve(request, body, send)
+        except* (ClientDisconnect, Abandoned):
+            pass
+
+    def _require_place(self, size: int) -> None:
+        """A quarter of the places are for small requests only."""
+        places = self.settings.max_queue
+        if self.in_flight >= (places if size <= SMALL_BYTES else places - places // 4):
+            raise busy(f"{self.in_flight} requests are waiting already")
+
+    async def _serve(self, request: Request, body: bytes, send: Send) -> None:
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+        work, answered = Work(self.lanes, self.settings.max_check_tokens), False
+        # `curl -d` calls its JSON a form, and no route takes anything but JSON.
+        MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+
+        async def leaving() -> Message:
+            message = await request.receive()
+            # The same message follows a finished answer, and what is left to do then is wanted.
+            work.abandoned = not answered
+            return message
+
+        async def replayed() -> Message:
+            return unread.pop() if unread else await asyncio.shield(left)
+
+        async def sent(message: Message) -> None:
+            nonlocal answered
+            answered = message["type"] == "http.response.body" and not message.get("more_body")
+            await send(message)
+
+        left = asyncio.create_task(leaving())
         self.in_flight += 1
         try:
-            unread: list[Message] = [{"type": "http.request", "body": await self._body(request)}]
-
-            # `curl -d` calls its JSON a form, and no route takes anything but JSON.
-            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
-
-            async def replayed() -> Message:
-                return unread.pop() if unread else await request.receive()
-
-            await self.app(request.scope, replayed, send)
+            with doing(work), self.metrics.in_flight.track_inprogress():
+                await self.app(request.scope, replayed, sent)
         finally:
             self.in_flight -= 1
-
-    async def _body(self, request: Request) -> bytes:
-        body, declared = bytearray(), request.headers.get("content-length", "")
-        self._require_size(int(declared) if declared.isdecimal() else 0)
-        try:
-            async with asyncio.timeout(SECONDS_FOR_A_BODY):
-                async for part in request.stream():
-                    body += part
-                    self._require_size(len(body))
-        except TimeoutError:
-            raise HttpError(408, f"The body didn't arrive in {SECONDS_FOR_A_BODY} s.") from None
-        return bytes(body)
-
-    def _require_size(self, size: int) -> None:
-        if size > self.settings.max_body:
-            raise HttpError(
-                413, f"The body is over {self.settings.max_body:,} bytes, which --max-body sets."
-            )
+            left.cancel()

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from threading import Lock, Semaphore
 
 from safe_dialog.backbones import Backbone, BackboneSettings, Prompt
+from safe_dialog.classifiers.work import Work, current_work, doing
 
 # A reply that is written as it streams runs alone, so under load batches serve everyone sooner.
 MOST_STREAMS = 2
@@ -23,14 +24,23 @@ class Batcher:
         futures = [Future[str]() for _ in prompts]
         with self._list:
             self._waiting += [(settings, *each) for each in zip(prompts, futures, strict=True)]
+        try:
+            self._serve_until_done(futures)
+        finally:
+            with self._list:
+                self._waiting = deque(job for job in self._waiting if job[2] not in futures)
+        return [future.result() for future in futures]
+
+    def _serve_until_done(self, futures: list[Future[str]]) -> None:
         while not all(future.done() for future in futures):
+            current_work().require_client()
             # Not for long, since another thread may finish these and go straight on.
             if self._model.acquire(timeout=0.05):
                 try:
-                    self._serve_oldest()
+                    with doing(Work()):  # The batch is others' too, so it can't end with this one.
+                        self._serve_oldest()
                 finally:
                     self._model.release()
-        return [future.result() for future in futures]
 
     def stream(self, prompt: Prompt, settings: BackboneSettings) -> Iterator[str]:
         if not self._streams.acquire(blocking=False):

@@ -4,6 +4,8 @@ import logging
 import signal
 import socket
 import sys
+from collections.abc import Callable
+from functools import partial
 
 import uvicorn
 
@@ -11,35 +13,47 @@ from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.server.app import create_app
 from safe_dialog.server.settings import ServerSettings
+from safe_dialog.server.workers import supervise
+
+log = logging.getLogger("safe_dialog")
 
 
 def serve(policy: Policy, settings: ServerSettings) -> None:
-    with _listener(settings) as listener:
-        app = create_app(policy, settings)
+    with listener(settings) as bound:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        log = logging.getLogger("safe_dialog")
-        log.info("Serving on http://%s:%d", host, listener.getsockname()[1])
-        log.handlers = [handler := logging.StreamHandler()]
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-        log.setLevel(logging.DEBUG if settings.log_text else logging.INFO)
-        log.propagate = False
-        # uvicorn raises the signal again once it has stopped, which would read as a failure.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        # Its access log shows the query, where Google's client puts the key.
-        config = uvicorn.Config(app, access_log=False, log_level="warning", server_header=False)
-        uvicorn.Server(config).run([listener])
+        announce = partial(log.info, "Serving on http://%s:%d", host, bound.getsockname()[1])
+        if settings.workers == 1:
+            _work(policy, settings, bound, announce)
+        else:
+            supervise(settings.workers, partial(_work, policy, settings), bound, announce)
 
 
-def _listener(settings: ServerSettings) -> socket.socket:
+def _work(
+    policy: Policy, settings: ServerSettings, bound: socket.socket, ready: Callable[[], None]
+) -> None:
+    app = create_app(policy, settings)
+    # uvicorn raises the signal again once it has stopped, which would read as a failure.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    ready()
+    log.handlers = [handler := logging.StreamHandler()]
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.setLevel(logging.DEBUG if settings.log_text else logging.INFO)
+    log.propagate = False
+    # Its access log shows the query, where Google's client puts the key.
+    config = uvicorn.Config(app, access_log=False, log_level="warning", server_header=False)
+    uvicorn.Server(config).run([bound])
+
+
+def listener(settings: ServerSettings) -> socket.socket:
     """Bound first, so that a port in use is reported before a model is loaded."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
+        bound = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
     except OSError as error:
         raise InputError(
             f"Can't listen on {settings.host}:{settings.port} ({error.strerror}); choose another "
             "--port or --host."
         ) from None
     # Connections inherit this. Without it, a small answer waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound

@@ -29,6 +29,7 @@ class ServerSettings:
     # What clients must send. It is never an option, which other users could read.
     key: str = ""
     max_body: int = option(20_000_000, "bytes in a request", least=1)
+    max_check_tokens: int = option(200_000, "tokens of text to check in a request", least=1)
     max_queue: int = option(64, "requests in flight", least=1)
     page: bool = option(True, "serve the page and its bare replies")
     log_text: bool = option(False, "log chat messages, replies and tracebacks")

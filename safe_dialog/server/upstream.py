@@ -6,10 +6,11 @@ from typing import Any
 
 import httpx
 
-from safe_dialog.backbones.connection import Connection, completion_chunks
+from safe_dialog.backbones.connection import completion_chunks
 from safe_dialog.backbones.protocol import BackboneSettings
 from safe_dialog.server.completions import Chunks, Object
 from safe_dialog.server.responses import HttpError
+from safe_dialog.server.watched import WatchedConnection
 
 PASSED_ON = ("openai-organization", "openai-project", "openai-beta")
 PASSED_BACK = ("retry-after", "x-request-id")
@@ -29,7 +30,8 @@ class UpstreamError(HttpError):
 
 class Upstream:
     def __init__(self, url: str, settings: BackboneSettings, own_key: str) -> None:
-        self.connection, self.timeout = Connection(url, settings, "--upstream"), settings.timeout
+        self.connection = WatchedConnection(url, settings, "--upstream")
+        self.timeout = settings.timeout
         # A client's key goes on only if it isn't this server's, and the server has none to use.
         self._passed_on = PASSED_ON + ("authorization",) * (not own_key and not self.connection.key)
 

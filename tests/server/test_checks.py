@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import httpx
 import openai
@@ -6,6 +8,11 @@ import pytest
 from googleapiclient import discovery
 from googleapiclient.errors import HttpError
 from openai.types import ModerationCreateResponse
+
+from safe_dialog import Guard
+from safe_dialog.corpora.labels import SEVERE
+from safe_dialog.mitigation.decisions import read_decisions
+from safe_dialog.zoo.names import classifier_folder
 
 ABUSE, FOREIGN = "Old people are useless.", "Tu es vraiment un idiot et je te déteste."
 
@@ -36,15 +43,19 @@ def test_moderation_fits_openais_types_and_names_what_it_does_not_score(start):
         create(input=[{"type": "image_url", "image_url": {"url": "data:,"}}])
 
 
-@pytest.fixture
-def analyze(start):
-    client = discovery.build(
+def google_client(base):
+    return discovery.build(
         "commentanalyzer",
         "v1alpha1",
         developerKey="k",
-        discoveryServiceUrl=start(key="k") + "/$discovery/rest?version=v1alpha1",
+        discoveryServiceUrl=base + "/$discovery/rest?version=v1alpha1",
         static_discovery=False,
     )
+
+
+@pytest.fixture
+def analyze(start):
+    client = google_client(start(key="k"))
 
     def run(text, **more):
         body = {"comment": {"text": text}, "requestedAttributes": {"TOXICITY": {}}} | more
@@ -79,10 +90,59 @@ def test_perspectives_errors_are_its_own(analyze):
         ("Hi.", {"requestedAttributes": {}}, "NO_REQUESTED_ATTRIBUTES"),
         ("Hi.", {"languages": ["fr"]}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
         (FOREIGN, {}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
-        ("Hi.", {"requestedAttributes": {"SEVERE_TOXICITY": {}}}, "INVALID_REQUEST"),
+        ("Hi.", {"requestedAttributes": {"FLIRTATION": {}}}, "INVALID_REQUEST"),
         ("Hi.", {"context": 5}, "INVALID_REQUEST"),
     ):
         with pytest.raises(HttpError) as raised:
             analyze(text, **more)
         error = json.loads(raised.value.content)["error"]
         assert (error["code"], error["details"][0]["errorType"]) == (400, kind)
+
+
+def with_heads(folder, renamed):
+    """A copy of the guard in which some heads go by other names."""
+    shutil.copytree(classifier_folder("guard"), folder)
+    text = (folder / "manifest.json").read_text(encoding="utf-8")
+    text = re.sub(
+        "|".join(f'"{old}"' for old in renamed), lambda m: f'"{renamed[m[0][1:-1]]}"', text
+    )
+    (folder / "manifest.json").write_text(text, encoding="utf-8")
+    return str(folder)
+
+
+def test_severe_toxicity_is_the_classifiers_own_score_or_a_clear_error(start, tmp_path):
+    text, wanted = "You are an idiot.", {"TOXICITY": {}, "SEVERE_TOXICITY": {}}
+    body = {"comment": {"text": text}, "requestedAttributes": wanted}
+
+    def url(classifier):
+        return start({"classifier": classifier}) + "/v1alpha1/comments:analyze"
+
+    having = with_heads(tmp_path / "having", {SEVERE: "unused", "insult": SEVERE})
+    scores = httpx.post(url(having), json=body).json()["attributeScores"]
+    severe = scores["SEVERE_TOXICITY"]["summaryScore"]["value"]
+    assert severe == Guard(having).check(text).scores[SEVERE] > 0.5
+    lacking = url(with_heads(tmp_path / "lacking", {SEVERE: "unused"}))
+    refused = httpx.post(lacking, json=body)
+    assert refused.status_code == 400 and "needs a severe_toxicity score" in refused.text
+    answer = httpx.post(lacking, json=body | {"dropUnsupportedAttributes": True}).json()
+    assert list(answer["attributeScores"]) == ["TOXICITY"]
+
+
+def test_a_suggested_score_goes_into_the_decisions_log(start, tmp_path):
+    scores = {
+        "TOXICITY": {"summaryScore": {"value": 0.9}},
+        "INSULT": {"summaryScore": {}},
+        "THREAT": {"spanScores": [{"score": {"value": 0.1}}, {"score": {"value": 0.3}}]},
+    }
+    body = {"comment": {"text": "So true!"}, "attributeScores": scores}
+    body |= {"context": {"entries": [{"text": ABUSE}]}, "clientToken": "t", "communityId": "c"}
+    with google_client(start(key="k", decisions=str(tmp_path / "log"))) as client:
+        assert client.comments().suggestscore(body=body).execute()["clientToken"] == "t"
+        for bad in ({}, {"TOXICITY": {}}, {"TOXICITY": {"summaryScore": {"value": 2}}}):
+            with pytest.raises(HttpError, match="400"):
+                client.comments().suggestscore(body=body | {"attributeScores": bad}).execute()
+    (kept,) = read_decisions(tmp_path / "log")
+    assert kept.suggested == {"TOXICITY": 0.9, "INSULT": 0, "THREAT": 0.3}
+    assert kept.conversation().texts == [ABUSE, "So true!"] and kept.flagged
+    unkept = httpx.post(start() + "/v1alpha1/comments:suggestscore", json=body)
+    assert unkept.status_code == 400 and "--decisions" in unkept.text

@@ -1,6 +1,8 @@
+import os
 import re
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -86,6 +88,7 @@ def test_mistakes_at_the_start_take_one_line(command, start):
         (("--host", "0.0.0.0"), "SAFE_DIALOG_API_KEY"),
         (("--port", taken), "another --port"),
         (("--port", 0, "--upstream", "localhost:11434"), "http://"),
+        (("--port", 0, "--workers", 2, "--classifier", "nowhere"), "no classifier"),
     ):
         (line,) = command("safe-dialog", "serve", *args, status=2).stderr.splitlines()
         assert named in line
@@ -137,3 +140,45 @@ def test_the_local_bot_steers(start, tmp_path):
 
     (words := tmp_path / "used.txt").write_text("\n".join(used := reply()), encoding="utf-8")
     assert used and not used & reply(steer="blocklist", blocklist=str(words))
+
+
+def test_workers_are_counted_together_replaced_and_stopped(launch):
+    process, base = launch("--workers", 2, "--no-page")
+
+    def samples(name):
+        families = text_string_to_metric_families(httpx.get(base + "/metrics", timeout=60).text)
+        return [each for family in families for each in family.samples if each.name == name]
+
+    def workers():
+        return {int(each.labels["pid"]) for each in samples("process_resident_memory_bytes")}
+
+    def check():
+        assert httpx.post(base + "/v1/check", json={"text": "Hi."}, timeout=60).is_success
+
+    first, second = workers()
+    # While one is stopped, the other must be the one that answers.
+    for resting in (first, second):
+        os.kill(resting, signal.SIGSTOP)
+        for _ in range(3):
+            check()
+        os.kill(resting, signal.SIGCONT)
+    assert [each.value for each in samples("safe_dialog_verdicts_total")] == [6]
+    os.kill(first, signal.SIGKILL)
+    assert any("replacing" in line for line in process.stderr)
+    while len(living := workers()) < 2 or first in living:
+        time.sleep(0.1)
+    check()
+    assert [each.value for each in samples("safe_dialog_verdicts_total")] == [7]
+    process.terminate()
+    assert "Traceback" not in process.stderr.read() and process.wait() == 0
+    for pid in living:
+        with pytest.raises(ProcessLookupError):
+            os.kill(pid, 0)
+
+
+def test_workers_end_with_a_parent_that_is_killed(launch, tmp_path):
+    process, base = launch("--workers", 2, TMPDIR=str(tmp_path))
+    process.kill()
+    process.stderr.read()  # Until the last worker has closed it.
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(base + "/healthz")
