@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 COPY pyproject.toml setup.py constraints.txt README.md LICENSE /opt/source/
 COPY safe_dialog /opt/source/safe_dialog
 RUN python -m venv /opt/safe-dialog
-RUN SAFE_DIALOG_SLIM=1 /opt/safe-dialog/bin/pip install --no-cache-dir \
+RUN SAFE_DIALOG_SLIM=1 /opt/safe-dialog/bin/pip install --no-compile --no-cache-dir \
     --constraint /opt/source/constraints.txt /opt/source
 RUN mkdir /opt/data
 

@@ -44,3 +44,20 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote inside ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:200].rstrip(". ") if lines else type(error).__name__
+
+
+# What pip is given to install each package that may be missing. The slim install lacks the first.
+_INSTALLED_BY = {
+    ".": "onnx openpyxl peft pyarrow scipy sklearn torch transformers",
+    '".[train]"': "accelerate datasets",
+    '".[reddit]"': "praw pyzstd",
+    '".[ray]"': "ray",
+}
+
+
+def how_to_install(error: ModuleNotFoundError) -> str | None:
+    """None for a package that every install has."""
+    for argument, packages in _INSTALLED_BY.items():
+        if error.name in packages.split():
+            return f"This needs {error.name}; in a clone, run: pip install {argument}"
+    return None

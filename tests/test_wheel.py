@@ -3,7 +3,10 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import distributions
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parent.parent
 
@@ -29,6 +32,9 @@ def test_the_wheel_holds_every_file_and_scores_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         packed = set(wheel.namelist())
+    (metadata,) = distributions(path=[str(tmp_path / "site")])
+    always = {each.name for each in map(Requirement, metadata.requires) if not each.marker}
+    assert {"torch", "transformers", "peft", "scikit-learn", "onnxruntime", "fastapi"} <= always
     files = [
         p
         for name in ("safe_dialog", "parlai_internal")

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from safe_dialog.classifiers.work import Abandoned, Lanes, Work, doing, usable_cores
+from safe_dialog.errors import how_to_install
 from safe_dialog.server.access import require_access
 from safe_dialog.server.bodies import SMALL_BYTES, Bodies, busy
 from safe_dialog.server.metrics import Metrics
@@ -47,8 +48,7 @@ class Admission:
             logger.error("A request failed with %s.", type(error).__name__)
             logger.debug("Its traceback:", exc_info=True)
             if status == CLIENT_LEFT:
-                failure = HttpError(500, "The server failed; --log-text logs the traceback.")
-                await failure.response(scope["path"])(scope, receive, watched)
+                await _failure(error).response(scope["path"])(scope, receive, watched)
         finally:
             # The route, and never the URL, which may hold a key.
             route, seconds = getattr(scope.get("route"), "path", "other"), perf_counter() - start
@@ -104,3 +104,9 @@ class Admission:
         finally:
             self.in_flight -= 1
             left.cancel()
+
+
+def _failure(error: Exception) -> HttpError:
+    if isinstance(error, ModuleNotFoundError) and (advice := how_to_install(error)):
+        return HttpError(501, f"Start the server with --upstream, or install a local bot. {advice}")
+    return HttpError(500, "The server failed; --log-text logs the traceback.")
