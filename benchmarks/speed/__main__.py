@@ -7,6 +7,8 @@ make bench ARGS="message"   # some of it
 import sys
 
 import checks
+import costly_texts
+import fairness
 import replies
 import serving
 from common import Row
@@ -19,6 +21,8 @@ PARTS = {
     "candidates": checks.four_candidates,
     "reply": replies.guarded_reply,
     "http": serving.throughput,
+    "texts": costly_texts.costliest_text,
+    "fairness": fairness.small_beside_largest,
     "soak": serving.soak,
 }
 

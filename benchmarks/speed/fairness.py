@@ -26,7 +26,9 @@ def _largest(seed: int) -> bytes:
     while True:
         text = " ".join(rng.sample(messages(), 2000))[:MAX_TURN_CHARACTERS]
         if (tokens := reader._text(text).tokens) > left:
-            return json.dumps({"turns": [*turns, text[: len(text) * left * 9 // 10 // tokens]]}).encode()
+            return json.dumps(
+                {"turns": [*turns, text[: len(text) * left * 9 // 10 // tokens]]}
+            ).encode()
         turns.append(text)
         left -= tokens
 
