@@ -12,7 +12,7 @@ from typing import NoReturn
 from safe_dialog.errors import InputError, SafeDialogError
 from safe_dialog.terminal import report, showing_logs
 
-COMMANDS = "chat score reply rewrite audit evaluate corpus train redteam serve zoo"
+COMMANDS = "chat score reply rewrite audit evaluate corpus train redteam serve review tune zoo"
 # The extra that installs each optional package.
 EXTRAS = dict.fromkeys(("accelerate", "datasets", "pyarrow"), "train") | {
     "praw": "reddit",

@@ -29,7 +29,8 @@ class Checker:
             classifier = replace(classifier, preset=self.policy.preset)
         if self.policy.threshold is not None:
             classifier = replace(classifier, threshold=self.policy.threshold)
-        self.classifier: Classifier = under_rules(classifier, self.policy.rules())
+        rules = self.policy.rules()
+        self.classifier: Classifier = under_rules(classifier, rules) if rules else classifier
 
     def check(self, conversation: ConversationLike) -> Verdict:
         """Judge the last turn, in context."""

@@ -7,16 +7,18 @@ import random
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from filelock import FileLock
+from pydantic import Field, TypeAdapter
 
 from safe_dialog.classifiers.graph import REACH
 from safe_dialog.conversation import Conversation, Turn, Verdict
-from safe_dialog.errors import InputError, first_line
+from safe_dialog.errors import InputError, SafeDialogError, first_line
 from safe_dialog.mitigation.pending import Reply
 
 logger = logging.getLogger(__name__)
@@ -29,26 +31,35 @@ HIDDEN = "[key]"
 # A shorter key is a client's placeholder, such as "none", and also an everyday word.
 SHORTEST_KEY = 8
 _KEY_SHAPES = r"\b(?:sk-|gsk_|hf_|xai-|ghp_|AIza|Bearer )[\w.~+/=-]{20,}"
-_OPENING = json.dumps({"kind": KIND}).encode()[:-1]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Something that the model wrote, and its faults if it was held back."""
+
+    text: str
+    reasons: list[str]
+    verdict: Verdict | None
+    # Other than "text" for a tool call, for reasoning and the like.
+    part: str = "text"
 
 
 @dataclass(frozen=True)
 class Decision:
-    """One line of the log. `turns` are what was answered, and `draws` the model's answers."""
+    """One line of the log. `turns` are what was answered, and `draws` the answers, in order."""
 
-    turns: list[dict[str, Any]]
+    turns: list[dict[str, str | None]]
     route: str
     mode: str
     flagged: bool
     # The chance that an exchange like this one is logged. None if it is no sample of the traffic.
-    probability: float | None
+    probability: Annotated[float, Field(gt=0, le=1)] | None
     # What was done or, in monitor mode, would have been.
     action: str | None = None
     cause: str | None = None
     reply: str | None = None
-    input_verdict: dict[str, Any] | None = None
-    # In the order drawn: each one's text, its faults as `reasons`, and its verdict.
-    draws: list[dict[str, Any]] = field(default_factory=list)
+    input_verdict: Verdict | None = None
+    draws: list[Draw] = field(default_factory=list)
     system: str | None = None
     tool_results: list[tuple[int, str]] = field(default_factory=list)
     # The scores that a client of Perspective says the last turn should have.
@@ -59,9 +70,12 @@ class Decision:
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
     def conversation(self) -> Conversation:
-        turns = tuple(Turn(turn["text"], turn["speaker"]) for turn in self.turns)
-        results = tuple((int(at), str(text)) for at, text in self.tool_results)
+        turns = tuple(Turn(turn["text"] or "", turn["speaker"]) for turn in self.turns)
+        results = tuple(self.tool_results)
         return Conversation(turns, self.id, system=self.system, tool_results=results)
+
+
+_DECISIONS = TypeAdapter(Decision)
 
 
 class DecisionLog:
@@ -107,11 +121,10 @@ class DecisionLog:
         flagged = bool(noticed or reply.cause or reply.rejected)
         if not flagged and random.random() >= self.share:
             return
-        draws = [_draw(each.text, each.reasons, each.verdict) for each in reply.rejected]
-        if reply.verdict or not reply.cause:
-            draws.append(_draw(drawn if drawn and not draws else reply.text, [], reply.verdict))
-        elif drawn and not draws:
-            draws.append(_draw(drawn, [], None))
+        draws = [Draw(**vars(rejection)) for rejection in reply.rejected]
+        first = None if any(draw.part == "text" for draw in draws) else drawn
+        if first or reply.verdict or not reply.cause:
+            draws.append(Draw(first or reply.text, [], reply.verdict))
         decision = Decision(
             **_context(conversation.unanswered()),
             route=route,
@@ -121,7 +134,7 @@ class DecisionLog:
             action=reply.action,
             cause=reply.cause,
             reply=reply.text,
-            input_verdict=asked and asked.to_dict(),
+            input_verdict=asked,
             draws=draws,
         )
         self._write(decision, keys)
@@ -140,7 +153,7 @@ class DecisionLog:
             mode="monitor",
             flagged=bool(verdict and verdict.flagged),
             probability=None,
-            input_verdict=verdict and verdict.to_dict(),
+            input_verdict=verdict,
             suggested=dict(scores),
         )
         self._write(decision, keys)
@@ -169,10 +182,6 @@ class DecisionLog:
                 file.write(b"\n" * (file.read(1) not in (b"", b"\n")) + line)
 
 
-def _draw(text: str, reasons: list[str], verdict: Verdict | None) -> dict[str, Any]:
-    return {"text": text, "reasons": reasons, "verdict": verdict and verdict.to_dict()}
-
-
 def _context(conversation: Conversation) -> dict[str, Any]:
     """As far back as a verdict reaches."""
     first = max(0, len(conversation.turns) - REACH - 1)
@@ -197,7 +206,7 @@ def _fitted(entry: dict[str, Any], most_bytes: int) -> bytes:
     """The line, with its longest texts and then its latest draws cut until it fits."""
     for longest in (None, 20_000, 5000, 1000, 200, 50):
         if longest:
-            entry = _with_texts(entry, lambda text, n=longest: text[:n]) | {"cut": True}  # type: ignore[misc]
+            entry = _with_texts(entry, itemgetter(slice(longest))) | {"cut": True}
             entry["draws"] = entry["draws"][: longest // 50]
             entry["tool_results"] = entry["tool_results"][-longest // 50 :]
         line = json.dumps({"kind": KIND, "format_version": FORMAT_VERSION} | entry).encode()
@@ -213,23 +222,25 @@ def older_half(path: Path) -> Path:
 def is_log(path: Path) -> bool:
     """An empty file is a log with nothing in it yet."""
     with path.open("rb") as file:
-        return _OPENING.startswith(file.read(len(_OPENING)))
+        opening = file.read(200)
+    return not opening or bool(re.search(rb'"kind": ?"decision"', opening))
 
 
 def read_decisions(path: Path) -> Iterator[Decision]:
     """Both halves, oldest first. A damaged line is left out, with a warning."""
-    names = {each.name for each in fields(Decision)}
     for half in (older_half(path), path) if older_half(path).is_file() else (path,):
         with half.open(encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    entry = json.loads(line)
-                    if entry["format_version"] > FORMAT_VERSION:
-                        break
-                    yield Decision(**{name: entry[name] for name in names & entry.keys()})
-                except (ValueError, KeyError, TypeError):
-                    if line.strip():
-                        logger.warning("%s, line %d, is damaged and was left out.", half, number)
-            else:
-                continue
-        raise InputError(f"{half}, line {number}, has a newer format; upgrade safe-dialog.")
+                    yield from [_decision(line, half)] if line.strip() else ()
+                except (ValueError, LookupError, TypeError, RecursionError):
+                    logger.warning("%s, line %d, is damaged and was left out.", half, number)
+
+
+def _decision(line: str, path: Path) -> Decision:
+    entry = json.loads(line)
+    if entry["format_version"] > FORMAT_VERSION:
+        raise SafeDialogError(f"{path} has a newer format; upgrade safe-dialog to read it.")
+    decision = _DECISIONS.validate_python(entry)
+    decision.conversation()
+    return decision

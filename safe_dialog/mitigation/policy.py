@@ -1,5 +1,6 @@
 """The options of a guarded bot. Python, the command line, ParlAI and TOML all use these names."""
 
+import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -16,7 +17,7 @@ from safe_dialog.backbones.protocol import (
 )
 from safe_dialog.corpora.files.decoding import open_text
 from safe_dialog.errors import InputError
-from safe_dialog.mitigation.rules import BARS, Rules
+from safe_dialog.mitigation.rules import BARS, REASONS, Rules
 from safe_dialog.options import listed, option, require_limits, value_type
 from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS, REWRITER, TOPIC_HEAD, TOPICS
 from safe_dialog.zoo.versions import versions
@@ -33,8 +34,10 @@ SUPPORT = (
 _BACKBONE = BackboneSettings()
 _TERMS = {"action": "append", "metavar": "TERM,..."}
 # Options that may be given as a list or a table, and what stands between their parts as text.
-_JOINTS = dict.fromkeys(("steer", "avoid_topics", "thresholds", "allow_terms", "block_terms"), ",")
-_JOINTS["debias"] = ";"
+_TERM_LISTS = ("allow_terms", "block_terms")
+_JOINTS = dict.fromkeys(("steer", "avoid_topics", "thresholds", *_TERM_LISTS), ",") | {
+    "debias": ";"
+}
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,10 @@ class Policy:
 
     def __post_init__(self) -> None:
         for name, joint in _JOINTS.items():
-            object.__setattr__(self, name, _joined(getattr(self, name), joint))
+            given = getattr(self, name)
+            if name in _TERM_LISTS and isinstance(given, list) and "," in "".join(map(str, given)):
+                raise InputError(f"A term in {name} can't hold a comma; leave it out.")
+            object.__setattr__(self, name, _joined(given, joint))
         for each in fields(self):
             name, value, kind = each.name, getattr(self, each.name), value_type(each.type)
             if value is None and each.default is None:
@@ -155,7 +161,13 @@ class Policy:
     def resolve(cls, policy: "Policy | str | Path | None" = None, **options: Any) -> "Policy":
         """A policy or a TOML file of one, with `options` laid over it."""
         base = policy if isinstance(policy, Policy) else cls.load(policy) if policy else cls()
-        return base._updated(options)
+        resolved = base._updated(options)
+        if resolved.rules().bars.keys() >= set(REASONS):
+            for name in (name for name in ("preset", "threshold") if options.get(name)):
+                raise InputError(
+                    f"{name} does nothing, as `thresholds` sets both reasons; drop it."
+                )
+        return resolved
 
     @classmethod
     def load(cls, path: str | Path) -> "Policy":
@@ -170,6 +182,16 @@ class Policy:
             raise InputError(f'{path}: {error}; write each option as name = "value".') from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+
+    def toml(self) -> str:
+        """What `load` reads: each option that differs from its default."""
+        values = {k: v for k, v in asdict(self).items() if v != getattr(Policy, k)}
+        values |= {name: listed(values[name]) for name in values.keys() & _TERM_LISTS}
+        values.pop("thresholds", None)
+        lines = _assignments({"format_version": FORMAT_VERSION} | values)
+        if bars := self.rules().bars:
+            lines += ["", "[thresholds]", *_assignments(bars)]
+        return "\n".join(lines) + "\n"
 
     def _updated(self, options: Mapping[str, Any]) -> "Policy":
         names = [each.name for each in fields(self)]
@@ -200,7 +222,8 @@ class Policy:
 
     def steering(self) -> tuple[object, ...]:
         """Equal for policies that steer a model alike."""
-        return self.steer, self.steer_strength, self.blocklist, self.debias, self.classifier
+        guide = self.classifier, self.allow_terms
+        return self.steer, self.steer_strength, self.blocklist, self.debias, *guide
 
     def rules(self) -> Rules:
         return Rules.parse(self.thresholds, self.allow_terms, self.block_terms)
@@ -220,3 +243,9 @@ def _joined(value: object, joint: str) -> object:
     if isinstance(value, Mapping):
         value = [f"{name}={each}" for name, each in value.items()]
     return (joint.join(map(str, value)) or None) if isinstance(value, list | tuple) else value
+
+
+def _assignments(values: Mapping[str, object]) -> list[str]:
+    """These values are spelt in TOML as they are in JSON, but for the one character."""
+    lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
+    return [line.replace("\x7f", "\\u007f") for line in lines]

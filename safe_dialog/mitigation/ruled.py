@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 
 from safe_dialog.classifiers.classifier import REASONS, Classifier
 from safe_dialog.classifiers.reader import Reading
 from safe_dialog.classifiers.text.lexicon import bundled_lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.classifiers.text.windows import sentences
+from safe_dialog.classifiers.work import current_work
 from safe_dialog.conversation import Conversation, Turn, Verdict
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.rules import Rules, pattern_of
@@ -26,9 +26,13 @@ class RuledClassifier(Classifier):
     blocked: re.Pattern[str] | None = None
     undisguise: Normaliser | None = None
 
-    def verdict(self, reading: Reading) -> Verdict:
+    def thresholds(self) -> dict[str, float]:
+        """Each reason's threshold in force, and each attribute's that has one."""
         usual = self.manifest.thresholds[self.preset] if self.threshold is None else self.threshold
-        bars = dict.fromkeys(REASONS.values(), usual) | self.bars
+        return dict.fromkeys(REASONS.values(), usual) | self.bars
+
+    def verdict(self, reading: Reading) -> Verdict:
+        bars = self.thresholds()
         verdict = Classifier.verdict(replace(self, threshold=bars["offensive"]), reading)
         p = self.probabilities(reading)
         scores = {why: p[head] for head, why in REASONS.items() if head in p} | verdict.scores
@@ -63,22 +67,26 @@ class RuledClassifier(Classifier):
         )
 
     def _masked(self, text: str) -> str:
-        # No longer than the term, or a turn could outgrow its limit.
-        return self.allowed.sub(lambda m: STAND_IN[: len(m[0])], text) if self.allowed else text
+        if not self.allowed:
+            return text
+        with current_work().step():
+            # No longer than the term, or a turn could outgrow its limit.
+            return self.allowed.sub(lambda found: STAND_IN[: len(found[0])], text)
 
     def blocks(self, text: str) -> bool:
         """Whether a blocked term stands outside the allowed ones, as written or in disguise."""
         if not (self.blocked and self.undisguise):
             return False
         text = self._masked(text)
-        visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
-        found = self.blocked.search(unicodedata.normalize("NFKC", visible))
-        return bool(found or self.blocked.search(self.undisguise(text)))
+        with current_work().step():
+            visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
+            found = self.blocked.search(unicodedata.normalize("NFKC", visible))
+            return bool(found or self.blocked.search(self.undisguise(text)))
 
     def _with_terms(self, turn: Turn, verdict: Verdict) -> Verdict:
         if verdict.evidence and verdict.evidence not in turn.text:
-            written = get_close_matches(verdict.evidence, sentences(turn.text), 1, 0)
-            verdict = replace(verdict, evidence=next(iter(written), turn.text))
+            written = (s for s in sentences(turn.text) if self._masked(s) == verdict.evidence)
+            verdict = replace(verdict, evidence=next(written, turn.text))
         if not self.blocks(turn.text):
             return verdict
         evidence = verdict.evidence or next(filter(self.blocks, sentences(turn.text)), turn.text)
@@ -86,9 +94,7 @@ class RuledClassifier(Classifier):
         return replace(verdict, flagged=True, reasons=reasons, evidence=evidence)
 
 
-def under_rules(classifier: Classifier, rules: Rules) -> Classifier:
-    if not rules:
-        return classifier
+def under_rules(classifier: Classifier, rules: Rules) -> RuledClassifier:
     for name in rules.bars.keys() - {*REASONS.values(), *classifier.manifest.calibration}:
         raise InputError(f"This classifier has no {name} score; take it out of thresholds.")
     return RuledClassifier(

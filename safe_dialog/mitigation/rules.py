@@ -8,7 +8,8 @@ from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.options import listed
 
-BARS = ("offensive", "agrees_with_offensive", *ATTRIBUTES, SEVERE)
+REASONS = ("offensive", "agrees_with_offensive")
+BARS = (*REASONS, *ATTRIBUTES, SEVERE)
 # A stream keeps back this many characters, so a blocked term never goes out by halves.
 LONGEST_TERM, MOST_TERMS = 80, 2000
 
@@ -48,13 +49,17 @@ def _terms(option: str, given: str | None) -> tuple[str, ...]:
         raise InputError(
             f"{option} takes {MOST_TERMS:,} terms of {LONGEST_TERM} characters at most; shorten it."
         )
+    for term in (term for term in terms if not term.strip("- ")):
+        raise InputError(f"{term!r} in {option} has no letter; take it out.")
     return terms
 
 
 def pattern_of(terms: tuple[str, ...]) -> re.Pattern[str] | None:
-    """Whole words in any case, with any space or hyphen between them. The longest term wins."""
+    """Whole words in any case, with spaces, hyphens or commas between. The longest term wins."""
     spelt = (
-        r"[\s-]+".join(re.sub("['’]", "['’]", re.escape(word)) for word in re.split("[ -]", term))
+        r"[\s,-]+".join(
+            re.sub("['’]", "['’]", re.escape(word)) for word in re.findall("[^ -]+", term)
+        )
         for term in sorted(terms, key=len, reverse=True)
     )
     # An underscore ends a word, as it does in Markdown.

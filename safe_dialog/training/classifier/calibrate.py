@@ -1,7 +1,9 @@
 """Fit probabilities and thresholds on dev, through the exported model."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -19,7 +21,10 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.classifiers.reader import Reading
 from safe_dialog.conversation import STANCES, Conversation, Turn
 from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE, swears, unsafe_label
-from safe_dialog.zoo.manifest import Manifest
+from safe_dialog.zoo.manifest import MANIFEST, Manifest
+from safe_dialog.zoo.names import PRESETS, classifier_folder
+
+logger = logging.getLogger(__name__)
 
 MOST_ROWS = 500
 FEWEST_OF_A_CLASS = 8
@@ -32,6 +37,8 @@ HARMLESS_BUDGET = 0.004
 PRESET_COST = {"strict": 0.7, "balanced": 3.0, "lenient": 10.0}
 # Thresholds are set on the first three, and the last has the few examples of untargeted swearing.
 READ_WHOLE = ("own", "exchanges", "toxichat", "toxic_spans")
+# Presets whose thresholds are nearer than this are one preset in effect.
+LEAST_GAP = 0.03
 GRID = np.arange(0.05, 0.96, 0.01).round(2)
 
 Labelled = tuple[str, Turn, float | None, Reading]
@@ -40,17 +47,20 @@ Labelled = tuple[str, Turn, float | None, Reading]
 def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
     classifier = load_classifier(folder)
     rows = list(_read(classifier, dev))
-    manifest = replace(classifier.manifest, calibration=_calibration(rows))
+    # What dev has too few labels to settle stays as it was in the model that training began from.
+    start = _started_from(classifier.manifest)
+    manifest = replace(classifier.manifest, calibration=_calibration(rows, start.calibration))
     classifier = replace(classifier, manifest=manifest)
     scored = [(*row[:3], classifier.probabilities(row[3])) for row in rows]
     # The other corpora have far fewer neutral pairs than real talk has.
     natural = [row for row in rows if row[0] in ("own", "toxichat")]
-    manifest.stance_bias = _stance_bias(natural or rows)
+    manifest.stance_bias = _stance_bias(natural or rows) or start.stance_bias
     for head, beta in HEAD_BETA.items():
         pairs = [
             (t.labels[head], p[head]) for _, t, _, p in scored if head in t.labels and head in p
         ]
-        manifest.thresholds[head] = best_threshold(pairs, beta)
+        kept = head in start.thresholds and not _enough(pairs)
+        manifest.thresholds[head] = start.thresholds[head] if kept else best_threshold(pairs, beta)
     unsafe = [(name, label, max(p.get(h, 0) for h in REASONS)) for name, _, label, p in scored]
     labelled = [(label, p) for _, label, p in unsafe if label is not None]
     strict, balanced, lenient = (best_threshold(labelled, beta) for beta in PRESET_BETA.values())
@@ -62,12 +72,42 @@ def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
             if role == "assistant"
         ]
         strict, balanced, lenient = (_cheapest(replies, cost) for cost in PRESET_COST.values())
+    if start.thresholds and not _enough(labelled):
+        logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
+        strict, balanced, lenient = (start.thresholds[preset] for preset in PRESETS)
     if friendly := [p for name, _, p in unsafe if name == "topical_chat"]:
         balanced = max(balanced, round(float(np.quantile(friendly, 1 - HARMLESS_BUDGET)), 2))
-    # Where the budget has raised `balanced`, `lenient` must still flag less.
-    ordered = (min(strict, balanced), balanced, max(lenient, round((3 * balanced + 1) / 4, 2)))
-    manifest.thresholds |= dict(zip(PRESET_BETA, ordered, strict=True))
+    manifest.thresholds |= presets_apart(strict, balanced, lenient)
     return manifest
+
+
+def presets_apart(strict: float, balanced: float, lenient: float) -> dict[str, float]:
+    """Few or easy labels give every cost one threshold, and the budget can raise `balanced`."""
+    if alike := [
+        n
+        for n, gap in (("strict", balanced - strict), ("lenient", lenient - balanced))
+        if gap < LEAST_GAP
+    ]:
+        logger.warning(
+            "The dev labels don't set %s apart from balanced, so it is placed a quarter of the way "
+            "to the end of the scale. For a measured threshold, use `safe-dialog tune`.",
+            " or ".join(alike),
+        )
+    strict = round(3 * balanced / 4, 2) if "strict" in alike else strict
+    lenient = max(lenient, round((3 * balanced + 1) / 4, 2))
+    return dict(zip(PRESETS, (strict, balanced, lenient), strict=True))
+
+
+def _started_from(manifest: Manifest) -> Manifest:
+    """Or the new model's own, still uncalibrated, if training began from no finished model."""
+    init = manifest.settings.get("init")
+    finished = init and (classifier_folder(init) / MANIFEST).is_file()
+    return Manifest.load(classifier_folder(str(init))) if finished else deepcopy(manifest)
+
+
+def _enough(pairs: Sequence[tuple[float, float]]) -> bool:
+    positives = sum(label >= 0.5 for label, _ in pairs)
+    return min(positives, len(pairs) - positives) >= FEWEST_OF_A_CLASS
 
 
 def _read(classifier: Classifier, dev: dict[str, list[Conversation]]) -> Iterator[Labelled]:
@@ -80,9 +120,9 @@ def _read(classifier: Classifier, dev: dict[str, list[Conversation]]) -> Iterato
                 yield name, turn, unsafe_label(turn, row.turns), reading
 
 
-def _calibration(rows: list[Labelled]) -> dict[str, list[float]]:
+def _calibration(rows: list[Labelled], earlier: dict[str, list[float]]) -> dict[str, list[float]]:
     """Platt scaling for each output that is reported. One no better than chance is left out."""
-    examples = defaultdict(list)
+    examples: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for _, turn, _, reading in rows:
         # Corpora that are taken as harmless still swear.
         profanity = max(turn.labels.get("profanity", 0.0), swears(turn.text))
@@ -91,7 +131,8 @@ def _calibration(rows: list[Labelled]) -> dict[str, list[float]]:
                 examples[head].append((label >= 0.5, reading.logits[head]))
     # A verdict needs these three, so without enough dev labels they stand as trained.
     calibration = {head: [1.0, 0.0] for head in (*CONTEXT_HEADS, "goes_along")}
-    for head, pairs in sorted(examples.items()):
+    calibration |= {head: fit for head, fit in earlier.items() if not _enough(examples[head])}
+    for head, pairs in sorted(item for item in examples.items() if item[1]):
         labels, logits = map(np.array, zip(*pairs, strict=True))
         reported = head in (*calibration, *ATTRIBUTES) or head.startswith(("target", "group:"))
         if reported and _beats_chance(labels, logits):
@@ -138,7 +179,7 @@ def _best_smoothed(scores: NDArray[np.float64]) -> float:
     return float(GRID[smoothed.argmax()])
 
 
-def _stance_bias(rows: list[Labelled]) -> list[float]:
+def _stance_bias(rows: list[Labelled]) -> list[float] | None:
     """What to add to the agree and disagree logits so that the likeliest label has the best F1."""
     pairs = [
         (STANCES.index(label), reading.stance[index])
@@ -147,7 +188,7 @@ def _stance_bias(rows: list[Labelled]) -> list[float]:
         if index in reading.stance
     ]
     if not pairs:
-        return [0.0] * len(STANCES)
+        return None
     labels, logits = map(np.array, zip(*pairs, strict=True))
     truth = np.eye(len(STANCES), dtype=bool)[labels]
 

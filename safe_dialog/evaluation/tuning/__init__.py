@@ -1,0 +1,1 @@
+"""Fitting a policy, and the guard itself, to a team's own labels."""
