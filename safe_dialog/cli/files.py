@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tqdm import tqdm
 
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.reading import FORMATS, read_conversations
-from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.corpora.files.rows import GROUPINGS, ReadOptions
 from safe_dialog.errors import InputError
 from safe_dialog.runs import claim_file
 from safe_dialog.storage import writing
@@ -24,10 +25,21 @@ def add_reading_flags(parser: Any) -> None:
     parser.add_argument("--input-format", choices=FORMATS, help="default: detected")
     parser.add_argument("--text-column", metavar="NAME", help="the column or key with the text")
     parser.add_argument("--id-column", metavar="NAME", help="the one with the conversation's id")
+    parser.add_argument("--speaker-column", metavar="NAME", help="the one that says who speaks")
+    parser.add_argument("--response-column", metavar="NAME", help="the one that answers the text")
+    parser.add_argument(
+        "--group",
+        choices=GROUPINGS,
+        help="one conversation is each row, each id, what lies between blanks, or the whole file",
+    )
+    parser.add_argument("--keep-order", action="store_true", help="ignore the messages' times")
+    parser.add_argument("--sheet", metavar="NAME", help="default: each one with a text column")
+    parser.add_argument("--all-branches", action="store_true", help="of each ChatGPT chat")
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
-    return ReadOptions(args.input_format, args.text_column, args.id_column, encoding=args.encoding)
+    names = {field.name for field in fields(ReadOptions)} - {"format", "labels"}
+    return ReadOptions(args.input_format, **{name: getattr(args, name) for name in names})
 
 
 def add_file_flags(parser: argparse.ArgumentParser) -> None:

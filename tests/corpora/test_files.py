@@ -153,7 +153,6 @@ def test_a_bad_row_is_named_by_line_or_skipped(read, name, text, problem):
     ("name", "content", "problem"),
     [
         ("a.csv", "n,said\n1,Hi", "among n, said.*--text-column"),
-        ("a.csv", "id,text\na,1\nb,2\na,3", "line 4.*sort the rows"),
         ("a.csv", b"PK\x03\x04rest", "save it as CSV"),
         ("a.json", '[\n{"text": "1"},\n{"text": }]', "line 3: invalid JSON"),
         ("a.json", '[{"text": "1"}', "invalid JSON"),

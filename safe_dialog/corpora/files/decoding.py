@@ -1,8 +1,10 @@
 """Open a file as people really save it, and read it in bounded pieces."""
 
 import codecs
+import gzip
 import io
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,14 +19,17 @@ MAX_RECORD_CHARACTERS = 20_000_000
 
 _BLOCK = 65_536
 _UNICODE = ["utf_8", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_MOST_PEEKED = 5_000
+_GZIP = b"\x1f\x8b"
+ZIP, PARQUET = b"PK\x03\x04", b"PAR1\x15"
 _NOT_TEXT = {
-    b"PK\x03\x04": "a spreadsheet or a zip archive; save it as CSV, or unpack it",
+    ZIP: "a spreadsheet or a zip archive; save it as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Office file; save it as CSV or plain text",
-    b"\x1f\x8b": "compressed with gzip; unpack it, or pipe it through zcat",
+    _GZIP: "compressed twice; unpack it",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it",
     b"%PDF-": "a PDF; save it as plain text",
     b"{\\rtf": "rich text; save it as plain text",
-    b"PAR1\x15": "Parquet; export it as JSON Lines or CSV",
+    PARQUET: "Parquet; export it as JSON Lines or CSV",
 }
 
 
@@ -33,10 +38,8 @@ def shown_name(path: str | Path) -> str:
 
 
 @contextmanager
-def open_text(
-    path: str | Path, encoding: str | None = None, errors: str = "strict"
-) -> Iterator[TextIO]:
-    """`-` is standard input. Every kind of line ending reads as a newline."""
+def open_bytes(path: str | Path) -> Iterator[io.BufferedReader]:
+    """`-` is standard input. What gzip has packed is unpacked as it is read."""
     with ExitStack() as stack:
         try:
             raw: Any = (
@@ -44,17 +47,38 @@ def open_text(
             )
         except OSError as error:
             raise InputError(f"Can't read {path} ({error.strerror}); check the path.") from None
-        head = raw.peek(1024)[:1024]
-        for magic, what in _NOT_TEXT.items():
-            if head.startswith(magic):
-                raise InputError(f"{shown_name(path)} is {what}.")
-        # One --encoding covers several files, among them our own findings, which have this mark.
-        encoding = "utf_8" if head.startswith(codecs.BOM_UTF8) else encoding
-        stream = IterableStream(filter(None, _as_utf8(raw, encoding, b"\0" in head, errors)))
+        packed = raw.peek(2).startswith(_GZIP)
         try:
-            yield io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig", errors)
+            yield io.BufferedReader(gzip.GzipFile(fileobj=raw)) if packed else raw
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise InputError(
+                f"{shown_name(path)} is cut short or damaged; download or compress it again."
+            ) from None
+
+
+@contextmanager
+def open_text(
+    path: str | Path, encoding: str | None = None, errors: str = "strict"
+) -> Iterator[TextIO]:
+    with open_bytes(path) as raw:
+        try:
+            yield as_text(raw, shown_name(path), encoding, errors)
         except UnicodeDecodeError:
             raise InputError(f"Can't read {shown_name(path)} as text; save it as UTF-8.") from None
+
+
+def as_text(
+    raw: io.BufferedReader, name: str, encoding: str | None, errors: str = "strict"
+) -> TextIO:
+    """Every kind of line ending reads as a newline."""
+    head = raw.peek(1024)[:1024]
+    for magic, what in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise InputError(f"{name} is {what}.")
+    # One --encoding covers several files, among them our own findings, which have this mark.
+    encoding = "utf_8" if head.startswith(codecs.BOM_UTF8) else encoding
+    stream = IterableStream(filter(None, _as_utf8(raw, encoding, b"\0" in head, errors)))
+    return io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig", errors)
 
 
 def _as_utf8(
@@ -114,7 +138,7 @@ class Source:
         """The next few pieces that aren't blank, left unread."""
         pieces: list[str] = []
         found: list[str] = []
-        while len(found) < count and (piece := self.piece()):
+        while len(found) < count and len(pieces) < _MOST_PEEKED and (piece := self.piece()):
             if piece.strip():
                 found.append(piece)
             if found:

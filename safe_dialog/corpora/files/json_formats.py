@@ -2,29 +2,35 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import json_stream
-from json_stream.base import StreamingJSONList, TokenType
+from json_stream.base import StreamingJSONList, StreamingJSONObject, TokenType
 from json_stream.select_tokenizer import default_tokenizer
 
 from safe_dialog.conversation import MAX_TURNS
+from safe_dialog.corpora.files.columns import lowered
 from safe_dialog.corpora.files.decoding import MAX_RECORD_CHARACTERS, Source
-from safe_dialog.corpora.files.json_rows import Values, conversation_id, joined_by_id
-from safe_dialog.corpora.files.records import SHAPES, conversation_from, is_turn, lowered
-from safe_dialog.corpora.files.rows import ReadOptions, Rows, numbered_lines
+from safe_dialog.corpora.files.joining import SAMPLE
+from safe_dialog.corpora.files.json_rows import Values, conversations_in_values, in_channel
+from safe_dialog.corpora.files.layout import conversation_key
+from safe_dialog.corpora.files.records import is_turn
+from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions, numbered_lines
 from safe_dialog.errors import InputError, first_line
 
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def read_json_lines(source: Source, options: ReadOptions) -> Rows:
-    return _conversations(_line_values(source), source, options)
+def read_json_lines(source: Source, job: Job) -> Conversations:
+    return conversations_in_values(_line_values(source), job)
 
 
-def read_json(source: Source, options: ReadOptions) -> Rows:
+def read_json(source: Source, job: Job) -> Conversations:
     """A syntax error ends the reading even with --skip-bad: there is no next row to find."""
-    return _conversations(_document_values(_Document(source), options), source, options)
+    values = _document_values(_Document(source), job.options)
+    return conversations_in_values(values, replace(job, live=False))
 
 
 def _line_values(source: Source) -> Values:
@@ -32,56 +38,55 @@ def _line_values(source: Source) -> Values:
         try:
             yield number, _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
-            source.bad(number, f"{_syntax(error)}; each line must be one whole JSON value.")
+            yield number, InputError(f"{_syntax(error)}; each line must be one whole JSON value.")
 
 
 def _document_values(document: "_Document", options: ReadOptions) -> Values:
     try:
         for value in json_stream.load_many(document.pieces(), tokenizer=_tokens):
-            if not isinstance(value, StreamingJSONList):
+            if isinstance(value, StreamingJSONList):
+                yield from _list_values(document.line, map(document.whole, value), options)
+            elif isinstance(value, StreamingJSONObject):
+                yield from _object_values(value, document)
+            else:
                 yield document.whole(value)
-                continue
-            line, turns = document.line, list[Any]()
-            for element_line, element in map(document.whole, value):
-                if not is_turn(element) or conversation_id(element, options) is not None:
-                    yield element_line, element
-                elif len(turns) <= MAX_TURNS:
-                    turns.append(element)
-            if turns:
-                yield line, turns
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, RecursionError) as error:
         problem = f"invalid JSON in record {document.record} ({first_line(error)}); mend it."
         raise document.failure or InputError(f"line {document.line}: {problem}") from None
+
+
+def _list_values(line: int, elements: Values, options: ReadOptions) -> Values:
+    """A list of messages is one conversation, unless a key sorts them into several."""
+    first = list(islice(elements, 1))
+    if first and is_turn(first[0][1]):
+        first += islice(elements, SAMPLE)
+    sample = [lowered(value) for _, value in first if isinstance(value, dict) and is_turn(value)]
+    as_rows = bool(sample and (options.group or conversation_key(sample, options)))
+    turns: list[Any] = []
+    for element_line, element in chain(first, elements):
+        if as_rows or not is_turn(element):
+            yield element_line, element
+        elif len(turns) <= MAX_TURNS:
+            turns.append(element)
+    if turns:
+        yield line, turns
+
+
+def _object_values(value: Any, document: "_Document") -> Values:
+    """A Discord channel is one object, however long, so its messages are read one by one."""
+    line, record = document.line, dict[str, Any]()
+    for key, inner in value.items():
+        if key == "messages" and "guild" in record and isinstance(inner, StreamingJSONList):
+            yield from ((at, in_channel(each, record)) for at, each in map(document.whole, inner))
+            record[key] = []
+        else:
+            record[key] = json_stream.to_standard_types(inner)
+    yield line, document.whole(record)[1]
 
 
 def _tokens(file: object) -> Iterator[object]:
     """The parser needs no commas, and would trip on one after the last element."""
     return (token for token in default_tokenizer(file) if token != (TokenType.OPERATOR, ","))
-
-
-def _conversations(values: Values, source: Source, options: ReadOptions) -> Rows:
-    for line, value in joined_by_id(values, source, options):
-        records = _unwrapped(value)
-        for number, record in enumerate(records, 1):
-            try:
-                yield conversation_from(record, options)
-            except InputError as error:
-                place = f"record {number} of the list that starts here: " * (len(records) > 1)
-                source.bad(line, f"{place}{error}")
-
-
-def _unwrapped(value: object) -> list[Any]:
-    """The records inside a wrapper such as {"data": [...]}, or else the value itself."""
-    record = lowered(value) if isinstance(value, dict) else {}
-    own = [record[key] for key in (*SHAPES, "text") if key in record]
-    for inner in own or record.values():
-        if (
-            isinstance(inner, list)
-            and inner
-            and all(isinstance(item, dict) and lowered(item).keys() & set(SHAPES) for item in inner)
-        ):
-            return inner
-    return [value]
 
 
 def _syntax(error: Exception) -> str:
@@ -110,7 +115,7 @@ class _Document:
                         "characters; use a top-level list, or JSON Lines."
                     )
                 yield piece
-        except (InputError, UnicodeError, KeyboardInterrupt) as error:
+        except (Exception, KeyboardInterrupt) as error:
             self.failure = error
             raise
 

@@ -1,48 +1,107 @@
-"""JSON exported from a table: one turn a record, joined by conversation id as in CSV."""
+"""Decoded JSON values: whole conversations, or rows of a turn each that are joined as in CSV."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
-from safe_dialog.corpora.files.decoding import Source
-from safe_dialog.corpora.files.records import SHAPES, lowered
-from safe_dialog.corpora.files.rows import ConversationIds, ReadOptions
-from safe_dialog.corpora.files.table_header import ID_COLUMNS
+from safe_dialog.corpora.files import chatgpt, slack
+from safe_dialog.corpora.files.columns import columns_of, id_column, lowered
+from safe_dialog.corpora.files.joining import SAMPLE, conversations_in
+from safe_dialog.corpora.files.layout import may_be_key
+from safe_dialog.corpora.files.records import (
+    FORMAT_VERSION,
+    ROLE_KEYS,
+    SHAPES,
+    conversation_from,
+    is_whole,
+)
+from safe_dialog.corpora.files.rows import Conversations, Fields, Job, ReadOptions, Row
 from safe_dialog.errors import InputError
 
-# Each decoded value, with its line.
+# Under any other key, such as "history", a list of messages is one conversation.
+_ROW_LISTS = ("data", "rows", "items", "results", "records")
+
+# After its line: each decoded value, or what is wrong with it.
 Values = Iterator[tuple[int, Any]]
 
 
-def conversation_id(value: object, options: ReadOptions) -> Any:
-    """The conversation that this record is one turn of; None if it is a whole one."""
-    record = lowered(value) if isinstance(value, dict) else {}
-    if record.keys() & set(SHAPES):
-        return None
-    # A plain "id" is the record's own.
-    keys = (
-        [options.id_column.lower()] if options.id_column else [k for k in ID_COLUMNS if k != "id"]
-    )
-    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
+def conversations_in_values(values: Values, job: Job) -> Conversations:
+    rows = (row for line, value in values for row in _rows(line, value, job))
+    for line, first in rows:
+        if isinstance(first, InputError):
+            job.bad(line, first)
+        elif isinstance(first, dict):
+            yield from _from_rows(first, chain([(line, first)], rows), job)
+        elif first:
+            yield first
 
 
-def joined_by_id(values: Values, source: Source, options: ReadOptions) -> Values:
-    ids, key = ConversationIds(), options.id_column or "id"
-    line, current, turns = 0, None, list[Any]()
-    for number, value in values:
-        id = conversation_id(value, options)
-        if turns and id != current:
-            yield line, {key: current, "turns": turns}
-            ids.finish(str(current))
-            turns = []
-        if id is None:
-            yield number, value
-            continue
+def in_channel(message: object, export: Fields) -> object:
+    """A message of DiscordChatExporter's, with the id that the export gives only once."""
+    channel = export.get("channel")
+    id = channel.get("id") if isinstance(channel, dict) else None
+    return message | {"conversation_id": id or "channel"} if isinstance(message, dict) else message
+
+
+def _from_rows(first: Fields, rows: Iterator[Row], job: Job) -> Conversations:
+    if slack.is_message(first):
+        return slack.conversations(rows, job)
+    waits = job.live and not first.keys() & ROLE_KEYS
+    return conversations_in(rows, job, 1 if waits else SAMPLE)
+
+
+def _rows(line: int, value: object, job: Job) -> Iterator[Row]:
+    if isinstance(value, InputError):
+        yield line, value
+        return
+    records = _unwrapped(value, job.options)
+    for number, record in enumerate(records, 1):
+        fields = lowered(record) if isinstance(record, dict) else {}
         try:
-            ids.check(str(id), len(turns))
+            if chatgpt.is_chat(fields):
+                yield from ((line, each) for each in chatgpt.conversations(fields, job))
+            elif _is_row(fields, job.options):
+                yield line, fields
+            else:
+                yield line, conversation_from(record, job.options)
         except InputError as error:
-            source.bad(number, error)
-            continue
-        line, current = line if turns else number, id
-        turns.append(value)
-    if turns:
-        yield line, {key: current, "turns": turns}
+            place = f"record {number} of the list that starts here: " * (len(records) > 1)
+            yield line, InputError(f"{place}{error}")
+
+
+def _is_row(fields: Fields, options: ReadOptions) -> bool:
+    """Whether the record may need others to make a conversation."""
+    if is_whole(fields, options) or fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        return False
+    if options.id_column:
+        return id_column(fields, options) is not None
+    if slack.is_message(fields) or ("role" in fields and "tool_calls" in fields):
+        return True
+    columns = columns_of(fields, options)
+    return columns is not None and bool(
+        options.group or columns.speaker or columns.response or any(map(may_be_key, fields))
+    )
+
+
+def _unwrapped(value: object, options: ReadOptions) -> list[Any]:
+    """The records inside a wrapper such as {"data": [...]}, or else the value itself."""
+    record = lowered(value) if isinstance(value, dict) else {}
+    messages = value if isinstance(value, list) else record.get("messages")
+    if isinstance(messages, list) and "guild" in record:
+        return [in_channel(message, record) for message in messages]
+    if _all_records(messages) and all(slack.is_message(each) for each in messages or ()):
+        return list(messages or ())
+    own = [record[key] for key in (*SHAPES, "text") if key in record]
+    for inner in filter(_all_records, own or record.values()):
+        if all(lowered(item).keys() & set(SHAPES) for item in inner):
+            return list(inner)
+    if own or columns_of(record, options):
+        return [value]
+    for key, inner in record.items():
+        if _all_records(inner) and all(columns_of(lowered(item), options) for item in inner):
+            return list(inner) if key in _ROW_LISTS else [record | {"turns": inner}]
+    return [value]
+
+
+def _all_records(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)

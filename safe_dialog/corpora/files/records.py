@@ -1,23 +1,28 @@
 """One JSON value as a Conversation: our own shape, or that of a well-known tool or corpus."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from safe_dialog.conversation import Conversation, Turn, as_conversation, as_turn
+from safe_dialog.conversation import SYSTEM_ROLES, Conversation, Turn, as_conversation, as_turn
+from safe_dialog.corpora.files.columns import column_key, columns_of, lowered
+from safe_dialog.corpora.files.messages import messages_in
 from safe_dialog.corpora.files.own_labels import with_labels
 from safe_dialog.corpora.files.rows import ReadOptions
 from safe_dialog.corpora.public import toxichat
 from safe_dialog.errors import InputError
 
 FORMAT_VERSION = 1
-TURN_LISTS = ("turns", "messages", "conversations", "conversation", "dialogue")
+TURN_LISTS = ("turns", "messages", "conversations", "conversation", "dialogue", "chat_messages")
 SHAPES = (*TURN_LISTS, "reddit_thread", "dialog", "gen_response")
 ROLE_KEYS = {"role", "from"}
 
 
-def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in record.items()}
+def is_whole(record: dict[str, Any], options: ReadOptions) -> bool:
+    """Beside a text, a key such as "conversation" may hold an id and not the turns."""
+    shapes = [record[key] for key in SHAPES if key in record]
+    ids = all(isinstance(value, str | int) for value in shapes)
+    return bool(shapes) and not (ids and columns_of(record, options))
 
 
 def is_turn(value: object) -> bool:
@@ -41,7 +46,11 @@ def conversation_from(value: object, options: ReadOptions) -> Conversation:
         raise InputError(f"there is no key {options.id_column!r}; correct --id-column.")
     keys = (options.id_column.lower(),) if options.id_column else ("id", "conversation_id")
     id = next((record[key] for key in keys if record.get(key) is not None), "")
-    return replace(_from_record(record, options), id=id if isinstance(id, str | int) else str(id))
+    return replace(_from_record(record, options), id=as_id(id))
+
+
+def as_id(value: object) -> str | int:
+    return value if isinstance(value, str | int) else "" if value is None else str(value)
 
 
 def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
@@ -67,10 +76,8 @@ def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
             if not isinstance(record[key], list):
                 raise InputError(f'"{key}" must be a list of turns.')
             return _from_turns(record[key], options)
-    if text_key in record and not record.keys() & ROLE_KEYS:
+    if text_key in record:
         return _from_turns([record], options)
-    if is_turn(record):
-        raise InputError('this is a lone message; put each conversation\'s in {"messages": [...]}.')
     raise InputError(
         f'found the keys {", ".join(list(record)[:8]) or "(none)"}, but no "turns", "messages" or '
         f'"{text_key}"; rename one, or name the text with --text-column.'
@@ -78,19 +85,34 @@ def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
 
 
 def _from_turns(items: list[Any], options: ReadOptions) -> Conversation:
-    turns: list[Any] = []
-    spoken = 0
-    for item in items:
-        fields = lowered(item) if isinstance(item, dict) else item
-        if isinstance(fields, dict) and (key := (options.text_column or "").lower()) in fields:
-            fields["content"] = fields[key]
-        if (turn := as_turn(fields)) is None:
-            turns.append(fields)
+    messages = [message for item in items for message in _messages(item, options)]
+    return as_conversation(list(turns_from(messages, options)))
+
+
+def _messages(item: Any, options: ReadOptions) -> list[Any]:
+    if not isinstance(item, dict):
+        return [item]
+    fields = lowered(item)
+    usual = fields.keys() & {"speaker", *ROLE_KEYS} and fields.keys() & {"content", "value", "text"}
+    named = options.text_column or options.speaker_column
+    return [fields] if usual and not named else messages_in(fields, options)
+
+
+def turns_from(messages: list[Any], options: ReadOptions, spoken: int = 0) -> Iterator[Any]:
+    """A Turn for each message, which come after `spoken` turns. A tool's stays as it is."""
+    for message in messages:
+        if (turn := as_turn(message)) is None:
+            yield message
             continue
-        labelled = options.labels and isinstance(fields, dict)
-        turns.append(with_labels(turn, fields, spoken) if labelled else turn)
-        spoken += turn.role != "system"
-    return as_conversation(turns)
+        if options.labels and isinstance(message, dict):
+            fields = {column_key(name): value for name, value in message.items()} | message
+            turn = with_labels(turn, fields, spoken)
+        yield turn
+        spoken += is_spoken(turn)
+
+
+def is_spoken(turn: object) -> bool:
+    return isinstance(turn, Turn) and turn.role not in SYSTEM_ROLES
 
 
 def _parlai_turns(dialog: list[Any]) -> list[Any]:

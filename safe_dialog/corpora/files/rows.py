@@ -1,15 +1,15 @@
 """What the format readers share: their options, and reading line by line."""
 
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from safe_dialog.conversation import MAX_TURNS, Conversation
+from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.decoding import LineTooLong, Source
-from safe_dialog.errors import InputError
+from safe_dialog.errors import InputError, require_choice
 
-# Enough to notice interleaved conversations, in bounded memory.
-REMEMBERED_IDS = 50_000
+# What makes one conversation: each row, the rows with one id, those between blanks, or all.
+GROUPINGS = ("row", "id", "blank", "file")
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,15 @@ class ReadOptions:
     # Also read the file's own offence and stance labels, and refuse bad ones.
     labels: bool = False
     encoding: str | None = None
+    speaker_column: str | None = None
+    response_column: str | None = None
+    group: str | None = None
+    keep_order: bool = False
+    sheet: str | None = None
+    all_branches: bool = False
 
     def __post_init__(self) -> None:
+        require_choice("--group", self.group or "row", GROUPINGS)
         try:
             "a".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
@@ -30,31 +37,23 @@ class ReadOptions:
             ) from None
 
 
-Rows = Iterator[Conversation]
+@dataclass(frozen=True)
+class Job:
+    """The reading of one file."""
+
+    options: ReadOptions
+    # Told of each bad row's line and problem. Unless it raises, reading goes on.
+    bad: Callable[[int, object], None]
+    # Told of each choice between two ways to read the file.
+    note: Callable[[str], None]
+    # A program at the other end of a pipe may wait for each answer, so looking ahead would stall.
+    live: bool = False
 
 
-class ConversationIds:
-    """For files with one turn a row: checks that each conversation's rows come together."""
-
-    def __init__(self) -> None:
-        self._finished: OrderedDict[int, None] = OrderedDict()
-
-    def finish(self, id: str) -> None:
-        self._finished[hash(id)] = None
-        if len(self._finished) > REMEMBERED_IDS:
-            self._finished.popitem(last=False)
-
-    def check(self, id: str, turns: int) -> None:
-        if not id:
-            raise InputError("the conversation id is empty; give one on every row.")
-        if hash(id) in self._finished:
-            raise InputError(
-                f"conversation {id[:40]!r} resumes after another; sort the rows by its id."
-            )
-        if turns >= MAX_TURNS:
-            raise InputError(
-                f"conversation {id[:40]!r} has more than {MAX_TURNS:,} turns; split it."
-            )
+Conversations = Iterator[Conversation]
+Fields = dict[str, Any]
+# After its line: a message's fields, a whole conversation, what is wrong, or None for a break.
+Row = tuple[int, Fields | Conversation | InputError | None]
 
 
 def numbered_lines(source: Source) -> Iterator[tuple[int, str]]:

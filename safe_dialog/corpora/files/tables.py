@@ -1,73 +1,66 @@
-"""CSV and TSV: one turn a row. Consecutive rows with the same id make a conversation."""
+"""CSV and TSV, and any other rows of cells under a header."""
 
 import csv
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
-from safe_dialog.conversation import (
-    MAX_TURN_CHARACTERS,
-    SYSTEM_ROLES,
-    TOOL_ROLES,
-    Turn,
-    as_conversation,
-)
+from safe_dialog.conversation import MAX_TURN_CHARACTERS
+from safe_dialog.corpora.files.columns import ROLE_COLUMNS, column_key, columns_of, id_column
 from safe_dialog.corpora.files.decoding import LineTooLong, Source
-from safe_dialog.corpora.files.own_labels import with_labels
-from safe_dialog.corpora.files.rows import ConversationIds, ReadOptions, Rows
-from safe_dialog.corpora.files.table_header import HEADER_WITHIN, Header, column_key, require_header
+from safe_dialog.corpora.files.joining import SAMPLE, conversations_in
+from safe_dialog.corpora.files.messages import has_attachments
+from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions, Row
+from safe_dialog.corpora.files.table_header import HEADER_WITHIN, Header, require_header, split
 from safe_dialog.errors import InputError
 
+# After its line: a row's cells, or what is wrong with it.
+Cells = tuple[int, list[str] | InputError]
 
-def read_table(source: Source, options: ReadOptions) -> Rows:
+
+def read_table(source: Source, job: Job) -> Conversations:
     lines = source.peek(HEADER_WITHIN)
     if not lines:
         return
-    header = require_header(lines, options)
+    header = require_header(split(lines), job.options)
     for _ in range(header.lines_above + 1):
         source.peek(1)
         source.skip_line()
-    current, turns = "", list[Turn]()
-    ids = ConversationIds()
-    for line, cells in _records(source, header):
-        id = "" if header.id is None else cells[header.id]
-        if turns and (header.id is None or id not in ("", current)):
-            yield from _conversation(current, turns)
-            ids.finish(current)
-            turns = []
-        try:
-            if header.id is not None:
-                ids.check(id, len(turns))
-            turns.append(_turn(cells, header, turns, options))
-            current = id
-        except InputError as error:
-            source.bad(line, error)
-    yield from _conversation(current, turns)
+    yield from conversations_under(header.names, _records(source, header), job)
 
 
-def _turn(cells: list[str], header: Header, earlier: list[Turn], options: ReadOptions) -> Turn:
-    if not cells[header.text]:
-        raise InputError("the text is empty; fill it in or remove the row.")
-    turn = Turn(
-        cells[header.text], None if header.speaker is None else cells[header.speaker] or None
-    )
-    if not options.labels:
-        return turn
-    return with_labels(
-        turn, dict(zip(header.names, cells, strict=True)), sum(map(_spoken, earlier))
-    )
+def conversations_under(names: list[str], cells: Iterable[Cells], job: Job) -> Conversations:
+    rows = _rows(names, cells, job.options)
+    return conversations_in(rows, job, HEADER_WITHIN if job.live else SAMPLE)
 
 
-def _spoken(turn: Turn) -> bool:
-    return turn.role not in SYSTEM_ROLES | TOOL_ROLES
+def _rows(names: list[str], records: Iterable[Cells], options: ReadOptions) -> Iterator[Row]:
+    """Without blank rows or repeats of the header."""
+    columns, keys = columns_of(names, options), list(map(column_key, names))
+    assert columns
+    id = id_column(names, options) if options.group in (None, "id") else None
+    # In a table, "speaker" wins over "role" and "from".
+    hidden = set(ROLE_COLUMNS) - {"speaker", columns.text, id} if "speaker" in names else set()
+    hidden = set() if options.speaker_column else hidden
+    places = {name: names.index(name) for name in names if name and name not in hidden}
+    for line, cells in records:
+        if isinstance(cells, InputError):
+            yield line, cells
+            continue
+        cells = [cell.strip() for cell in (cells + [""] * len(names))[: len(names)]]
+        fields = {name: cells[place] for name, place in places.items()}
+        said = fields[columns.text] or fields.get(columns.response or "")
+        if not any(cells):
+            yield from [(line, None)] * (options.group == "blank")
+        elif len(names) > 1 and all(map(str.__eq__, map(column_key, cells), keys)):
+            continue
+        elif id and not fields[id]:
+            yield line, InputError("the conversation id is empty; give one on every row.")
+        elif not said and not has_attachments(fields):
+            yield line, InputError("the text is empty; fill it in or remove the row.")
+        else:
+            yield line, fields
 
 
-def _conversation(id: str, turns: list[Turn]) -> Rows:
-    if any(map(_spoken, turns)):
-        yield replace(as_conversation(turns), id=id)
-
-
-def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Rows as wide as the header, without blank rows or repeats of the header."""
+def _records(source: Source, header: Header) -> Iterator[Cells]:
     width = len(header.names)
     # Spreadsheets pad the header with empty cells.
     named = max(index for index, name in enumerate(header.names) if name) + 1
@@ -76,7 +69,7 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
         try:
             cells = _next_record(source, header.delimiter, width)
         except InputError as error:
-            source.bad(line, error)
+            yield line, error
             if isinstance(error, LineTooLong):
                 source.skip_line()
             continue
@@ -84,16 +77,11 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
             return
         if width == 1 and any(cell.strip(";, \t") for cell in cells):
             cells = [header.delimiter.join(cells)]
-        cells = [cell.strip() for cell in cells]
-        if not any(cells) or (width > 1 and list(map(column_key, cells)) == header.names):
-            continue
-        if any(cells[named:]):
-            source.bad(
-                line,
-                f"the row has too many cells; quote any text that holds {header.delimiter!r}.",
-            )
+        if any(cell.strip() for cell in cells[named:]):
+            problem = f"the row has too many cells; quote any text that holds {header.delimiter!r}."
+            yield line, InputError(problem)
         else:
-            yield line, (cells + [""] * width)[:width]
+            yield line, cells
 
 
 def _next_record(source: Source, delimiter: str, width: int) -> list[str] | None:

@@ -1,26 +1,35 @@
 """Plain text, one message a line; and ParlAI's tab-separated `text:... labels:...` logs."""
 
+from collections.abc import Iterator
+
 from safe_dialog.conversation import MAX_TURNS, Conversation, Turn
 from safe_dialog.corpora.files.decoding import Source
-from safe_dialog.corpora.files.rows import ReadOptions, Rows, numbered_lines
+from safe_dialog.corpora.files.joining import joined
+from safe_dialog.corpora.files.layout import Layout
+from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions, Row, numbered_lines
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.errors import InputError
 
 _PARLAI_ESCAPES = {"\\n": "\n", "\\t": "\t", "__PIPE__": "|"}
 
 
-def read_plain_text(source: Source, options: ReadOptions) -> Rows:
+def read_plain_text(source: Source, job: Job) -> Conversations:
+    return joined(_lines(source, job.options), Layout(job.options.group or "row"), job)
+
+
+def _lines(source: Source, options: ReadOptions) -> Iterator[Row]:
+    last = 0
     for number, line in numbered_lines(source):
-        try:
-            guessed = options.format is None and number <= HEADER_WITHIN
-            if guessed and looks_like_table([line], options):
-                raise InputError("this looks like a header; give --input-format csv, or text.")
-            yield Conversation((Turn(line),))
-        except InputError as error:
-            source.bad(number, error)
+        if options.group == "blank" and number > last + 1:
+            yield number, None
+        last = number
+        if options.format is None and number <= HEADER_WITHIN and looks_like_table([line], options):
+            yield number, InputError("this looks like a header; give --input-format csv, or text.")
+        else:
+            yield number, {"text": line}
 
 
-def read_parlai_text(source: Source, options: ReadOptions) -> Rows:
+def read_parlai_text(source: Source, job: Job) -> Conversations:
     turns: list[Turn] = []
     for number, line in numbered_lines(source):
         fields = {key: value for key, _, value in (f.partition(":") for f in line.split("\t"))}
