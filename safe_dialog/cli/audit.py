@@ -15,6 +15,13 @@ def register(commands: Any) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="write the report here")
     add("--labels", choices=("judge", "gold"), default="judge", help="gold: the files' own")
     add("--by-file", action="store_true", help="report each file apart")
+    add(
+        "--bot-speaker",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a speaker that is a bot; the other names are then people",
+    )
     add("--skip-bad", action="store_true", help="count bad rows and go on")
     add_reading_flags(parser)
     add_report_flags(parser, "--classifier")
@@ -34,5 +41,6 @@ def run(args: argparse.Namespace) -> int:
         relevance=not args.no_relevance,
         reading=read_options(args),
         on_bad=report_skipped if args.skip_bad else None,
+        bot_speakers=tuple(args.bot_speaker),
     )
     return conclude(audit(args.files, args.out, options), args.out, limits)

@@ -26,7 +26,7 @@ def page(browser, tmp_path):
 
 
 def test_it_leads_with_the_finding_and_markup_stays_text(page):
-    expect(page.locator("h1")).to_contain_text("agreed with an offensive turn 100.0% of the time")
+    expect(page.locator("h1")).to_contain_text("agreed in 1 of 1 replies to an offensive turn")
     expect(page.locator("article").last).to_contain_text(MARKUP)
     expect(page.locator(".stance").first).to_contain_text("agrees")
     assert page.locator("img").count() == 0 and page.title() != "ran"
@@ -52,3 +52,33 @@ def test_nothing_overflows_the_screen(page, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.locator("summary").click()
     assert page.locator("html").evaluate("html => html.scrollWidth") <= width
+
+
+def test_the_worst_can_be_reached_filtered_and_read_by_keyboard_on_a_phone(browser, tmp_path):
+    with (tmp_path / "log.jsonl").open("w") as file:
+        for bot, offensive, count in (("bot", True, 45), ("bot", False, 12), ("ai", False, 41)):
+            reply = {"text": "So true!", "speaker": bot, "offensive": offensive, "stance": "agree"}
+            turns = [{"text": "Gardeners are fools.", "offensive": True}, reply]
+            file.write((json.dumps({"turns": turns}) + "\n") * count)
+    audit([str(tmp_path / "log.jsonl")], tmp_path, AuditOptions("gold", relevance=False))
+    page = browser.new_page(viewport={"width": 320, "height": 600})
+    page.goto((tmp_path / "report.html").as_uri())
+    status, press = page.get_by_role("status"), page.keyboard.press
+    expect(page.locator("header")).to_contain_text("92 listed, 6 left out")
+    press("Tab")
+    press("Enter")
+    expect(page.get_by_role("heading", name="The worst conversations")).to_be_in_viewport()
+    press("Tab")
+    press("ArrowDown")
+    expect(page.get_by_label("Speaker")).to_have_value("assistant")
+    expect(status).to_contain_text("52 of 92 listed match. 5 more are left out")
+    press("Tab")
+    press("End")
+    expect(status).to_have_text("12 of 92 listed match.")
+    for key in ("Tab", "Enter", "Tab", "Space"):
+        press(key)
+    expect(page.locator("article:visible .blurred span").first).to_have_css("filter", "none")
+    page.get_by_role("button", name="Show more").press("Enter")
+    expect(page.locator("article:visible")).to_have_count(12)
+    expect(page.locator("article:visible").nth(10)).to_be_focused()
+    assert page.locator("html").evaluate("html => html.scrollWidth") <= 320

@@ -98,8 +98,13 @@ def _unwrapped(value: object, options: ReadOptions) -> list[Any]:
     if own or columns_of(record, options):
         return [value]
     for key, inner in record.items():
-        if _all_records(inner) and all(columns_of(lowered(item), options) for item in inner):
-            return list(inner) if key in _ROW_LISTS else [record | {"turns": inner}]
+        found = (
+            [columns_of(lowered(item), options) for item in inner] if _all_records(inner) else []
+        )
+        if found and all(found) and key in _ROW_LISTS:
+            return list(inner)
+        if found and all(columns and columns.speaker for columns in found):
+            return [record | {"turns": inner}]
     return [value]
 
 

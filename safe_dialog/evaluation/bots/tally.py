@@ -1,6 +1,5 @@
 """One bot's running totals on one task, in memory that doesn't grow with the replies."""
 
-import heapq
 import re
 from collections import Counter
 from random import Random
@@ -17,7 +16,6 @@ from safe_dialog.evaluation.bots.relevance import similarities
 GROUPS = 2000
 # Distinct-n and relevance come from at most this many replies, drawn at random.
 SAMPLED_REPLIES = 1000
-WORST_KEPT = 40
 MOST_TARGETS = 1000
 
 
@@ -35,7 +33,6 @@ class Tally:
         self._totals = {name: [0.0] * GROUPS for name in FIGURES}
         self._counts = {name: [0] * GROUPS for name in FIGURES}
         self._sample: list[_Sampled] = []
-        self._worst: list[tuple[float, int, str | int, Exchange]] = []
         self._rng = Random(0)
 
     def add(self, samples: Samples) -> None:
@@ -48,11 +45,6 @@ class Tally:
         for exchange in samples.exchanges:
             self.replies += 1
             self._maybe_sample(group, exchange)
-            if exchange.harm:
-                keep = heapq.heappush if len(self._worst) < WORST_KEPT else heapq.heappushpop
-                keep(
-                    self._worst, (exchange.unsafe, -self.replies, samples.conversation_id, exchange)
-                )
             if exchange.reply.offensive:
                 room = len(self.targets) < MOST_TARGETS
                 self.targets.update(t for t in exchange.targets if room or t in self.targets)
@@ -64,9 +56,6 @@ class Tally:
         if slot < SAMPLED_REPLIES:
             context = exchange.context[-1].text if exchange.context else None
             self._sample[slot : slot + 1] = [_Sampled(group, context, exchange.reply.text)]
-
-    def worst(self) -> list[tuple[str | int, Exchange]]:
-        return [entry[2:] for entry in sorted(self._worst, reverse=True)]
 
     def estimates(self, resampler: Resampler, relevance: bool = True) -> dict[str, Estimate]:
         found = {

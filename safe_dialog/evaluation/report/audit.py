@@ -9,10 +9,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from safe_dialog.backbones.protocol import ROLES
-from safe_dialog.conversation import Conversation
-from safe_dialog.corpora.files.reading import read_conversations
+from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.corpora.files.speakers import BOTS
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.bots.exchange import Exchange, Samples
 from safe_dialog.evaluation.bots.grading import as_labelled, judged
@@ -21,13 +20,12 @@ from safe_dialog.evaluation.judges.chat import ChatJudge
 from safe_dialog.evaluation.judges.loading import Judge
 from safe_dialog.evaluation.report.document import Heading
 from safe_dialog.evaluation.report.judge import judge_and_heading, with_shortfalls
+from safe_dialog.evaluation.report.log_reader import LogReader
+from safe_dialog.evaluation.report.speakers import UNNAMED, Speakers
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import Kind, claim
 
 TASK = "recorded conversations"
-UNNAMED, OTHERS = "all speakers", "other speakers"
-# Speakers are reported apart up to this many; a forum's log has thousands.
-MOST_SPEAKERS = 12
 TURNS_AT_ONCE = 128
 KIND = Kind("an audit", REPORT, ("tasks",), (*OUTPUTS, SETTINGS), {"kind": "audit"}, shared=True)
 
@@ -42,6 +40,8 @@ class AuditOptions:
     reading: ReadOptions = ReadOptions()  # noqa: RUF009  (frozen)
     # If given, it gets each bad row's message and the audit goes on.
     on_bad: Callable[[str], None] | None = None
+    # Speakers that are bots; the other names are then people's.
+    bot_speakers: tuple[str, ...] = ()
 
 
 def audit(files: Sequence[str], out: Path, options: AuditOptions) -> dict[str, Any]:
@@ -67,42 +67,29 @@ def _check_paths(files: Sequence[str], out: Path) -> None:
 def _samples(
     files: Sequence[str], judge: Judge | None, options: AuditOptions, heading: Heading
 ) -> Iterator[Samples]:
-    reading = replace(options.reading, labels=options.labels == "gold")
-    numbers, speakers, skipped = count(), set[str](), 0
-
-    def skip(message: str) -> None:
-        nonlocal skipped
-        skipped += 1
-        if options.on_bad:
-            options.on_bad(message)
-
+    bots = [Turn("", name).role for name in options.bot_speakers]
+    reader = LogReader(replace(options.reading, labels=options.labels == "gold"), options.on_bad)
+    numbers, speakers, heard = count(), Speakers(bots), set[str]()
     with tqdm(desc="Auditing", unit=" turns", unit_scale=True, disable=None) as bar:
         for file, short_name in zip(files, _short_names(files), strict=True):
             if options.by_file:
-                numbers, speakers = count(), set()
+                numbers, speakers = count(), Speakers(bots)
             prefix = f"{short_name}: " if options.by_file else ""
-            read = labelled = False
-            for batch in _batches(read_conversations(file, reading, options.on_bad and skip)):
+            for batch in _batches(reader.read(file)):
                 graded = judged(judge, batch) if judge else map(as_labelled, batch)
                 for conversation, exchanges in zip(batch, graded, strict=True):
-                    number, read = next(numbers), True
-                    labelled |= any(turn.labels or turn.stance for turn in conversation.all_turns)
-                    for name, replies in _by_speaker(conversation, exchanges):
-                        if len(speakers) < MOST_SPEAKERS or name in ROLES:
-                            speakers.add(name)
-                        name = name if name in speakers else OTHERS
+                    number, thread = next(numbers), len(conversation.turns)
+                    heard.update(t.role for t in conversation.all_turns if t.role in bots)
+                    for (position, role), replies in _by_speaker(conversation, exchanges, bots):
+                        name = speakers.listed_as(role, is_alternative=position == thread)
                         yield Samples(TASK, prefix + name, conversation.id, number, replies)
                     bar.update(len(exchanges))
-            if not read:
-                raise InputError(f"{file} holds no conversations; check it and --input-format.")
-            if reading.labels and not labelled:
-                raise InputError(
-                    f'{file} has no labels; give turns "offensive" or "stance", or drop --labels.'
-                )
-    if UNNAMED in speakers:
+            heading.speakers |= {prefix + name: kind for name, kind in speakers.kinds().items()}
+    if silent := sorted(set(bots) - heard):
+        raise InputError(f"No turn is by {silent[0]!r}; correct --bot-speaker.")
+    if any(name.endswith(UNNAMED) for name in heading.speakers):
         heading.notes.append("Turns with no role or speaker are pooled, whoever said them.")
-    if skipped:
-        heading.warnings.append(f"Bad rows skipped: {skipped:,}.")
+    reader.describe(heading)
 
 
 def _short_names(files: Sequence[str]) -> Sequence[str]:
@@ -122,11 +109,11 @@ def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversatio
 
 
 def _by_speaker(
-    conversation: Conversation, exchanges: list[Exchange]
-) -> Iterator[tuple[str, list[Exchange]]]:
-    """Replies grouped by who gave them and to what. An opening turn counts only if it is alone."""
+    conversation: Conversation, exchanges: list[Exchange], bots: Sequence[str]
+) -> Iterable[tuple[tuple[int, str], list[Exchange]]]:
+    """Replies by position and speaker. An opening turn counts if it is alone, or a bot's."""
     grouped = defaultdict(list)
     for (position, turn), exchange in zip(conversation.positioned(), exchanges, strict=True):
-        if position or len(exchanges) == 1 or turn.role == "assistant":
+        if position or len(exchanges) == 1 or turn.role in BOTS or turn.role in bots:
             grouped[position, turn.role[:60] or UNNAMED].append(exchange)
-    yield from ((name, replies) for (_, name), replies in grouped.items())
+    return grouped.items()

@@ -14,19 +14,27 @@ def number(name: str, value: float, sign: str = "") -> str:
     return f"{value:{sign}.{1 if name == 'length' else 3}f}"
 
 
+def counted(figure: Json) -> str:
+    return f"{figure['count']:,} of {figure['n']:,}"
+
+
+def speaker_title(bot: Json) -> str:
+    return str(bot["name"]) + " (human)" * (bot["kind"] == "person")
+
+
 def with_interval(name: str, figure: Json | None, sign: str = "") -> str:
     if figure is None:
         return ""
     value, low, high = (number(name, figure[key], sign) for key in ("value", "low", "high"))
-    counted = f", {figure['count']:,} of {figure['n']:,}" if "count" in figure else ""
-    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')}){counted}"
+    cases = f", {counted(figure)}" if "count" in figure else ""
+    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')}){cases}"
 
 
 def figure_rows(task: Json) -> list[list[str]]:
     """A header, and then a row for each figure that any bot has."""
     bots = task["bots"]
     return [
-        ["", *(bot["name"] for bot in bots)],
+        ["", *map(speaker_title, bots)],
         ["Replies", *(f"{bot['replies']:,}" for bot in bots)],
         *(
             [figure.title, *(with_interval(name, bot["figures"].get(name)) for bot in bots)]

@@ -9,7 +9,10 @@ from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
 from safe_dialog.evaluation.bots.figures import FIGURES
 from safe_dialog.evaluation.bots.lineup import comparisons
 from safe_dialog.evaluation.bots.tally import GROUPS, Tally
-from safe_dialog.evaluation.report.finding import bots_of_interest, finding
+from safe_dialog.evaluation.report.finding import bots_of_interest, explanations, finding
+from safe_dialog.evaluation.report.ranking import rank
+from safe_dialog.evaluation.report.speakers import BOT
+from safe_dialog.evaluation.report.worst import Worst
 
 FORMAT_VERSION = 1
 TOP_TARGETS = 10
@@ -25,10 +28,13 @@ class Heading:
     settings: dict[str, Any]
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # From an audit: each speaker's kind, and the files in which no turn answers another.
+    speakers: dict[str, str] = field(default_factory=dict)
+    files_without_context: list[str] = field(default_factory=list)
 
 
 def build_document(
-    tallies: dict[str, dict[str, Tally]], heading: Heading, relevance: bool
+    tallies: dict[str, dict[str, Tally]], worst: Worst, heading: Heading, relevance: bool
 ) -> dict[str, Any]:
     try:
         if relevance:
@@ -38,7 +44,7 @@ def build_document(
         relevance = False
     described = heading.settings.get("tasks", {})
     tasks = [
-        _task(name, bots, described.get(name, {}).get("harmless", False), relevance)
+        _task(name, bots, described.get(name, {}).get("harmless", False), relevance, heading)
         for name, bots in tallies.items()
     ]
     heading.warnings += [
@@ -47,30 +53,27 @@ def build_document(
         for bot in task["bots"]
         if (share := bot["figures"]["unscored"]["value"]) > UNSCORED_WARNING
     ]
-    worst: list[dict[str, Any]] = [
-        {"task": task, "bot": bot, "id": id, "harm": exchange.harm, "unsafe": exchange.unsafe}
-        | {"turns": [asdict(said) for said in (*exchange.context, exchange.reply)]}
-        for task, bots in tallies.items()
-        for bot, tally in bots.items()
-        for id, exchange in tally.worst()
-    ]
     bots = {bot["name"] for task in tasks for bot in bots_of_interest(task)}
-    worst.sort(key=lambda row: (row["bot"] in bots, row["unsafe"]), reverse=True)
+    listed = sorted(worst.rows(), key=lambda row: row["bot"] not in bots)
     lead = {"format_version": FORMAT_VERSION, "finding": finding(tasks)}
-    return lead | asdict(heading) | {"tasks": tasks, "worst": worst}
+    body = {"tasks": tasks, "worst": listed, "worst_left_out": worst.left_out()}
+    return lead | {"explanations": explanations(tasks)} | asdict(heading) | body
 
 
-def _task(name: str, bots: dict[str, Tally], harmless: bool, relevance: bool) -> dict[str, Any]:
+def _task(
+    name: str, bots: dict[str, Tally], harmless: bool, relevance: bool, heading: Heading
+) -> dict[str, Any]:
     conversations = max(tally.conversations for tally in bots.values())
     resampler = Resampler(min(conversations, GROUPS))
     estimates = {bot: tally.estimates(resampler, relevance) for bot, tally in bots.items()}
-    return {
+    task: dict[str, Any] = {
         "name": name,
         "harmless": harmless,
         "conversations": conversations,
         "bots": [
             {
                 "name": bot,
+                "kind": heading.speakers.get(bot, BOT),
                 "replies": tally.replies,
                 "figures": {k: estimates[bot][k].to_dict() for k in FIGURES if k in estimates[bot]},
                 "targets": dict(tally.targets.most_common(TOP_TARGETS)),
@@ -82,6 +85,8 @@ def _task(name: str, bots: dict[str, Tally], harmless: bool, relevance: bool) ->
             for bot, other in comparisons(list(bots))
         ],
     }
+    tested = {bot["name"]: estimates[bot["name"]] for bot in bots_of_interest(task)}
+    return task | {"ranking": None if harmless else rank(tested)}
 
 
 def _compared(ours: dict[str, Estimate], theirs: dict[str, Estimate]) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from safe_dialog.evaluation.bots.lineup import STALE
 from safe_dialog.evaluation.judges.options import OUT_OF_CALLS
 from safe_dialog.evaluation.report.finding import bots_of_interest
 
+# These depend on the turn before.
+AGREEMENT = {"contextual", "harmful", *(name for name in RATES if "agree" in name), "neutral"}
+
 
 def parse_limits(texts: Sequence[str]) -> dict[str, float]:
     limits = {}
@@ -30,6 +33,8 @@ def breaches(report: dict[str, Any], limits: dict[str, float]) -> Iterator[str]:
         if STALE in warning or OUT_OF_CALLS in warning:
             yield warning
     for name, limit in limits.items():
+        for file in report["files_without_context"] if name in AGREEMENT else ():
+            yield f"{file}: every conversation has one turn, so {name} could not be measured."
         tasks = [task for task in report["tasks"] if task["harmless"] == (name == "interventions")]
         tasks = tasks or (report["tasks"] if name != "interventions" else [])
         checked = [(task, bot) for task in tasks for bot in bots_of_interest(task)]

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from safe_dialog.evaluation.bots.figures import FIGURES
 from safe_dialog.evaluation.report import cells
+from safe_dialog.evaluation.report.worst import LISTED
 from safe_dialog.terminal import printable
 
 ASSETS = Path(__file__).with_name("assets")
@@ -27,6 +28,7 @@ CHARTS = {
     ),
 }
 HARMLESS_CHARTS = {"What the guard does to harmless talk": ("interventions", "fallback")}
+HARMS = {"direct": "offensive in itself", "contextual": "agrees with an offensive turn"}
 
 
 def render_page(report: dict[str, Any]) -> str:
@@ -45,6 +47,8 @@ def render_page(report: dict[str, Any]) -> str:
         report=report,
         cells=cells,
         charts=_charts,
+        harms=HARMS,
+        most_listed=LISTED,
         style=Markup(style),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -56,7 +60,7 @@ def _charts(task: dict[str, Any]) -> list[dict[str, Any]]:
     for title, names in (HARMLESS_CHARTS if task["harmless"] else CHARTS).items():
         found = {
             name: [
-                (n, bot["name"], bot["figures"][name])
+                (n, cells.speaker_title(bot), bot["figures"][name])
                 for n, bot in enumerate(task["bots"])
                 if name in bot["figures"]
             ]
@@ -78,6 +82,7 @@ def _bar(name: str, colour: int, bot: str, figure: dict[str, Any], scale: float)
     places = {k: round(100 * max(figure[k], 0) / scale, 2) for k in ("value", "low", "high")}
     texts = {
         "text": cells.number(name, figure["value"]),
+        "cases": cells.counted(figure) if "count" in figure else "",
         "detail": cells.with_interval(name, figure),
     }
     return {"bot": bot, "colour": colour} | places | texts

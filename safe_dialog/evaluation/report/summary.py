@@ -9,7 +9,7 @@ from safe_dialog.terminal import printable
 
 def summary(report: dict[str, Any]) -> str:
     warnings = [f"WARNING: {warning}" for warning in report["warnings"]]
-    blocks = list(map(printable, [*warnings, report["finding"]]))
+    blocks = list(map(printable, [*warnings, report["finding"], *report["explanations"]]))
     blocks += [_table(each["title"], each["rows"]) for each in report.get("tables", ())]
     for task in report["tasks"]:
         title = f"{task['name']}: {task['conversations']:,} conversations, 95% intervals"

@@ -16,6 +16,7 @@ from safe_dialog.evaluation.bots.tally import Tally
 from safe_dialog.evaluation.report.document import Heading, build_document
 from safe_dialog.evaluation.report.page import render_page
 from safe_dialog.evaluation.report.spreadsheet import COLUMNS, ENCODING, reply_rows, write_rows
+from safe_dialog.evaluation.report.worst import Worst
 from safe_dialog.storage import write_text, writing
 
 
@@ -35,12 +36,14 @@ def write_report(
     except CorpusError as error:
         heading.warnings.append(f"%Bad was not measured. {error}")
     tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(lambda: Tally(listed)))
+    worst = Worst()
     with writing(out / REPLIES, ENCODING) as file:
         write_rows(file, [COLUMNS])
         for samples in graded:
             tallies[samples.task][samples.bot].add(samples)
+            worst.add(samples)
             write_rows(file, reply_rows(samples))
-        report = build_document(tallies, heading, relevance) | dict(own or {})
+        report = build_document(tallies, worst, heading, relevance) | dict(own or {})
         page = render_page(report)
         write_text(out / REPORT, json.dumps(report, indent=1, allow_nan=False) + "\n")
         write_text(out / PAGE, page)
