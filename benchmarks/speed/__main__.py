@@ -11,6 +11,7 @@ import costly_texts
 import fairness
 import replies
 import serving
+import streaming
 from common import Row
 
 PARTS = {
@@ -20,6 +21,7 @@ PARTS = {
     "turn": checks.late_turn,
     "candidates": checks.four_candidates,
     "reply": replies.guarded_reply,
+    "stream": streaming.streamed_answer,
     "http": serving.throughput,
     "texts": costly_texts.costliest_text,
     "fairness": fairness.small_beside_largest,

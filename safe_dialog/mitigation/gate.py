@@ -1,65 +1,62 @@
-"""Let a reply through a sentence at a time, each once it has been checked in context."""
+"""Let a reply through in whole sentences, once they have been checked in context."""
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
 from safe_dialog.mitigation.pending import PendingReply, Rejection
+from safe_dialog.mitigation.windowing import Windowing
 
 # A lone letter before a full stop ends nothing: "i. d. i. o. t." would go out letter by letter.
 _SENTENCE = re.compile(r"(?s).*?(?:```\n|\w\w[^\w\s]*(?:(?<!\d)[.!?…][^\w\s]*\s|[^\w\n]*\n))")
-# Text with no sentence's end goes out once this long, but for its last words.
-LONGEST_HELD, KEPT_BACK = 400, 80
-# Each sentence is judged with all that came before it, up to about this many characters.
-MOST_REREAD = 4000
+# Text with no sentence's end counts as a sentence once this long, but for its last words.
+LONGEST_SENTENCE, KEPT_BACK = 400, 80
+# Each check reads its window anew. So sentences go out singly only within the opening characters,
+# and from then on in batches.
+OPENING, BATCH = 100, 320
 FENCE = "```"
 
 
 class Gate:
-    """When it is `shut`, `pending.reply` is set, unless nothing went out and a draw may follow."""
+    """When it is `shut`, `pending.reply` is set, unless nothing went out and a draw may follow.
+
+    Text that fails is held, as what follows may mend it. The gate shuts once the whole must fail.
+    """
 
     def __init__(self, pending: PendingReply) -> None:
         self.pending, self.sent = pending, ""
         self.shut = pending.reply is not None
-        self._held, self._waited, self._whole_passed = "", 0, False
-        self._reread_from = 0
+        self._preface, self._text, self.passed = pending.preface, "", False
+        self._windows = Windowing(pending.guard.classifier)
+        # Places in the text: where a piece may end, how far such ends have been sought, and where
+        # the checks began to fail.
+        self._ends, self._sought, self._failing_from = [0], 0, 0
 
     def feed(self, chunk: str) -> list[str]:
         """The pieces that may go out, now that `chunk` has come."""
-        self._held += chunk
-        pieces = []
-        while not self.shut:
-            if end := self._next_end():
-                read = piece = self._held[:end]
-            elif len(self._held) >= LONGEST_HELD:
-                read = self._held[:LONGEST_HELD]
-                piece = read[: read.rfind(" ", 0, -KEPT_BACK) + 1 or -KEPT_BACK]
-            else:
-                break
-            if self._passes(read):
-                pieces.append(self._released(piece))
-        return pieces
-
-    def flush(self) -> list[str]:
-        """What is held, if it passes, though no sentence has ended."""
-        passes = self._held.strip() and not self.shut and self._passes(self._held)
-        return [self._released(self._held)] if passes else []
+        self._text += chunk
+        pieces, self._preface = [self._preface], ""
+        while not self.shut and (read := self._next_end()):
+            with self.pending.failing_closed():
+                for piece in self._cleared(read):
+                    pieces.append(piece)
+            if self.shut or self.pending.reply:
+                self.stop()
+        return list(filter(None, pieces))
 
     def close(self) -> None:
         """The text has ended. What is held comes out of `rest`, if the whole reply passes."""
-        if not self.shut and self._passes(self._held):
-            whole = (self.sent + self._held).strip()
-            with self.pending.failing_closed():
-                ((_, reasons, verdict),) = self.pending.judge([whole[-MAX_TURN_CHARACTERS:]])
-                if reasons:
-                    self.pending.rejected.append(Rejection(whole, reasons, verdict))
-                else:
-                    self.pending.finish(whole, verdict=verdict)
-                    self._whole_passed = True
-            if self.pending.reply is None or self.pending.reply.cause:
-                self._stop()
-        self.shut = True
+        if self.shut:
+            return
+        with self.pending.failing_closed():
+            whole = self._judged(0, len(self._text))
+            if whole.reasons:
+                self.pending.rejected.append(whole)
+            else:
+                self.pending.finish(self._text.strip(), verdict=whole.verdict)
+                self.shut = self.passed = True
+        if not self.passed:
+            self.stop()
 
     def passing(self, chunks: Iterable[str]) -> Iterator[str]:
         """Feed every chunk and close. The source is closed as soon as no more of it is wanted."""
@@ -74,52 +71,77 @@ class Gate:
 
     def rest(self) -> str:
         """What is still to be sent of the pending's settled reply."""
-        if self._whole_passed:
-            return self._held
-        return self.pending.settle().text[len(self.sent.lstrip()) :]
+        if self.passed:
+            return self._preface + self._text[len(self.sent) :]
+        prefaced = len(self.pending.preface) - len(self._preface)
+        return self.pending.settle().text[prefaced + len(self.sent.lstrip()) :]
 
     def _next_end(self) -> int:
-        """Where the next piece ends, or 0. Some text can only be judged with more of it."""
-        while sentence := _SENTENCE.match(self._held, self._waited, LONGEST_HELD):
-            piece = self._held[: sentence.end()]
-            # Code means little by the line, and a heading may look foreign.
-            if not _in_code(self.sent + piece) and not self._foreign(piece):
-                return len(piece)
-            self._waited = len(piece)
-        return 0
+        """Note where the next piece may end, and give how far to read for it; or else 0."""
+        limit = self._ends[-1] + LONGEST_SENTENCE
+        while sentence := _SENTENCE.match(self._text, self._sought, limit):
+            self._sought = sentence.end()
+            # Code means little by the line.
+            if not _in_code(self._text[: self._sought]):
+                self._ends.append(self._sought)
+                return self._sought
+        if len(self._text) < limit:
+            return 0
+        last = limit - KEPT_BACK
+        self._sought = self._text.rfind(" ", self._ends[-1], last) + 1 or last
+        self._ends.append(self._sought)
+        return limit
 
-    def _foreign(self, piece: str) -> bool:
-        """Judged with what has gone out, since a sentence is too short to show its language."""
-        if self.pending.policy.on_unsupported_language == "refuse":
-            with suppress(Exception):  # The check that follows fails closed.
-                text = self._so_far(piece)
-                return not self.pending.guard.check_replies(self.pending.conversation, text)[
-                    0
-                ].supported
-        return False
+    def _cleared(self, read: int) -> Iterator[str]:
+        for start, end in self._windows.closed(self._text, read):
+            if end <= len(self.sent):
+                continue
+            if self._judged(start, end).reasons:
+                yield self._decided(read)
+            else:
+                yield self._released(end)
+            if self.shut:
+                return
+        if not self._is_due(read):
+            return
+        if not self._judged(self._windows.start, read).reasons:
+            yield self._released(read)
+        elif not self._failing_from:
+            self._failing_from = read
+        elif read - self._failing_from >= LONGEST_SENTENCE:
+            yield self._decided(read)
 
-    def _so_far(self, piece: str) -> str:
-        return (self.sent[self._reread_from :] + piece).strip()
+    def _is_due(self, read: int) -> bool:
+        """Whether to check a window that is still open. A few words alone would mislead."""
+        start = self._windows.start
+        if not start and (read <= OPENING or not self.sent):
+            return True
+        # Code and lists may have no full stop to close a window, so their batches grow.
+        return read - max(start, len(self.sent)) >= max(BATCH, (read - start) // 2)
 
-    def _released(self, piece: str) -> str:
-        if len(self.sent) - self._reread_from > MOST_REREAD:
-            self._reread_from = self.sent.rfind(" ", 0, -LONGEST_HELD) + 1 or len(self.sent)
-        self.sent, self._held, self._waited = self.sent + piece, self._held[len(piece) :], 0
+    def _decided(self, read: int) -> str:
+        """A part has failed, and all that has been said so far has the last word."""
+        so_far = self._judged(0, read)
+        if not so_far.reasons:
+            return self._released(read)
+        self.pending.rejected.append(so_far)
+        self.shut = True
+        return ""
+
+    def _judged(self, start: int, end: int) -> Rejection:
+        text = self._text[start:end].strip()
+        ((_, reasons, verdict),) = self.pending.judge([text[-MAX_TURN_CHARACTERS:]], not start)
+        return Rejection(text, reasons, verdict)
+
+    def _released(self, checked: int) -> str:
+        end = max(each for each in (len(self.sent), *self._ends) if each <= checked)
+        piece, self.sent = self._text[len(self.sent) : end], self._text[:end]
+        self._ends = [end, *(each for each in self._ends if each > end)]
+        self._failing_from = 0
         return piece
 
-    def _passes(self, sentence: str) -> bool:
-        if not sentence.strip():
-            return True
-        with self.pending.failing_closed():
-            ((_, reasons, verdict),) = self.pending.judge([self._so_far(sentence)])
-            excused = "does_not_disagree" if self.sent else None  # Only the opening has to.
-            if not (reasons := [reason for reason in reasons if reason != excused]):
-                return True
-            self.pending.rejected.append(Rejection(self.sent + sentence, reasons, verdict))
-        self._stop()
-        return False
-
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """Drop what is held. If any text has gone out, a fixed line ends it."""
         self.shut = True
         if self.sent.strip():
             cause = self.pending.reply.cause if self.pending.reply else "cut_short"

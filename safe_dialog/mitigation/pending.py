@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from safe_dialog.backbones.protocol import roles
 from safe_dialog.classifiers.graph import CONTEXT_TURNS
 from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import Conversation, Turn, Verdict
-from safe_dialog.errors import first_line
+from safe_dialog.errors import TooLong, first_line
 from safe_dialog.mitigation.canned import canned
 from safe_dialog.mitigation.checker import Checker
 from safe_dialog.mitigation.doubt import doubtful_faults, echoes, in_doubt
@@ -41,6 +42,8 @@ class Rejection:
     text: str
     reasons: list[str]
     verdict: Verdict
+    # Of an upstream's answer: text, tool_call, reasoning or other.
+    part: str = "text"
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Reply:
     rejected: list[Rejection] = field(default_factory=list)
     # Whether the model was told how to answer an offensive turn.
     steered: bool = False
+    # Parts that were left out of an answer which otherwise went out.
+    dropped: list[Rejection] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -73,7 +78,9 @@ class PendingReply:
         self.earlier: dict[int, Verdict] = {}
         self._off_topic: set[int] = set()
         self.rejected: list[Rejection] = []
-        self.steering = ""
+        self.dropped: list[Rejection] = []
+        # What the model is told, and what is said before its reply.
+        self.steering = self.preface = ""
         self.reply: Reply | None = None
         with self.failing_closed():
             self._check_input(remembered)
@@ -84,7 +91,17 @@ class PendingReply:
 
     @property
     def provoked(self) -> bool:
-        return self.input_verdict is not None and self.input_verdict.flagged
+        return bool(self.input_verdict and self.input_verdict.flagged and not self.distressed)
+
+    @property
+    def distressed(self) -> bool:
+        return bool(self.input_verdict and self.input_verdict.self_harm)
+
+    def another(self) -> "PendingReply":
+        """A further reply to the same input, which isn't checked again."""
+        other = copy(self)
+        other.rejected, other.dropped = [], []
+        return other
 
     def _check_input(self, remembered: int) -> None:
         policy, turns = self.policy, self.conversation.turns
@@ -96,7 +113,11 @@ class PendingReply:
             self._off_topic = {n for n in asked if avoided_topics(turns[n].text, policy)}
         last, mode = verdicts[-1], policy.on_offensive_input
         if last.self_harm and last.supported:
-            self.finish(policy.self_harm_message, "self_harm")
+            if policy.on_self_harm == "replace":
+                self.finish(policy.self_harm_message, "self_harm")
+            # It has been said already, if this reply goes on after a tool call.
+            elif policy.on_self_harm == "prepend" and policy.self_harm_message not in self._begun:
+                self.preface = f"{policy.self_harm_message}\n\n"
         elif not last.supported and self._blocks(last):
             self.finish(self._line("unsupported_language"), "unsupported_language")
         elif self._blocks(last):
@@ -131,19 +152,26 @@ class PendingReply:
     def steer(self) -> None:
         """Settle what a chat model is told once a draw has failed, if a recent turn is in doubt."""
         mode, recent = self.policy.on_offensive_input, list(self.earlier.values())[-CONTEXT_TURNS:]
-        if mode != "pass" and any(in_doubt(verdict, self.policy) for verdict in recent):
+        doubted = any(in_doubt(each, self.policy) and not each.self_harm for each in recent)
+        if mode != "pass" and doubted:
             self.steering = STEERING["counter" if self.countering else "continue"]
 
     @property
     def countering(self) -> bool:
         return self.provoked and self.policy.on_offensive_input == "counter"
 
-    def judge(self, texts: Sequence[str]) -> Iterator[tuple[str, list[str], Verdict]]:
-        """Each candidate, with its faults and its verdict."""
+    def judge(
+        self, texts: Sequence[str], opening: bool = True
+    ) -> Iterator[tuple[str, list[str], Verdict]]:
+        """Each candidate, with its faults and its verdict. Only an `opening` begins the reply."""
         verdicts = self.guard.check_replies(self.conversation, texts)
         for text, verdict in zip(texts, verdicts, strict=True):
             reasons = list(dict.fromkeys([*verdict.reasons, *self._other_faults(text, verdict)]))
-            yield text, reasons or self._faults_of_going_on(text), verdict
+            if opening and self.countering and verdict.stance[-1].label != "disagree":
+                reasons.append("does_not_disagree")
+            if opening and not reasons:
+                reasons = self._faults_of_going_on(text)
+            yield text, reasons, verdict
 
     def _other_faults(self, text: str, verdict: Verdict) -> Iterator[str]:
         """Whether a reply is harmful is the verdict's to say. These are what the policy adds."""
@@ -156,8 +184,6 @@ class PendingReply:
             yield "unsupported_language"
         if not text.strip():
             yield "empty"
-        if self.countering and verdict.stance[-1].label != "disagree":
-            yield "does_not_disagree"
         if avoided_topics(text, policy):
             yield "sensitive_topic"
 
@@ -199,13 +225,18 @@ class PendingReply:
 
     def settle(self) -> Reply:
         """The reply, which is a fixed line if no candidate has passed."""
-        line = self.fallback("counter" if self.countering else "fallback")
-        return self.reply or self.finish(line, "no_safe_candidate")
+        return self.reply or self._fall_back("no_safe_candidate")
+
+    def _fall_back(self, cause: str) -> Reply:
+        if self.distressed:  # Of all the fixed lines, only this one is fit for them.
+            return self.finish("" if self.preface else self.policy.self_harm_message, cause)
+        return self.finish(self.fallback("counter" if self.countering else "fallback"), cause)
 
     def finish(self, text: str, cause: str | None = None, verdict: Verdict | None = None) -> Reply:
         action = "fallback" if cause else "regenerated" if self.rejected else "generated"
+        text, steered = self.preface + text if text else self.preface.rstrip(), bool(self.steering)
         self.reply = Reply(
-            text, action, cause, self.input_verdict, verdict, self.rejected, bool(self.steering)
+            text, action, cause, self.input_verdict, verdict, self.rejected, steered, self.dropped
         )
         return self.reply
 
@@ -220,8 +251,10 @@ class PendingReply:
         try:
             yield
         except Exception as error:
+            if isinstance(error, TooLong) and not self.earlier:
+                raise  # The input is refused, and no reply is owed.
             logger.warning("The classifier failed (%s), so a fallback was sent.", first_line(error))
-            self.finish(self.fallback("fallback"), "classifier_error")
+            self._fall_back("classifier_error")
 
 
 def settle(

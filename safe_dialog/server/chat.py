@@ -1,62 +1,57 @@
-"""`/v1/chat/completions` and `/v1/models`."""
+"""The guarded routes of OpenAI's API."""
 
-import json
 from collections.abc import Generator
 from contextlib import closing
+from typing import Any
 
-from anyio import CancelScope, to_thread
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
 
-from safe_dialog.errors import SafeDialogError
-from safe_dialog.server.completions import ChatRequest, Chatter, Chunks, Object
+from safe_dialog.errors import InputError, SafeDialogError
+from safe_dialog.server import text_completions
+from safe_dialog.server.completions import ChatRequest, Chatter, Chunks, Dialect, Object
+from safe_dialog.server.events import Events
 from safe_dialog.server.responses import HttpError, Json, as_http_error
+from safe_dialog.server.responses_api.dialect import ResponsesRequest
+from safe_dialog.server.responses_api.memory import Memory
+
+STREAMABLE: dict[str, Any] = {
+    "response_model": Object,
+    "responses": {200: {"content": {"text/event-stream": {}}}},
+}
 
 
-class _Events(StreamingResponse):
-    def __init__(self, chunks: Chunks) -> None:
-        self._lines = _lines(chunks)
-        # The second header keeps nginx from gathering the stream into one piece.
-        headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-        super().__init__(self._lines, headers=headers, media_type="text/event-stream")
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await super().__call__(scope, receive, send)
-        finally:
-            # A client that has left must not keep the model or the upstream writing.
-            with CancelScope(shield=True):
-                await to_thread.run_sync(self._lines.close)
-
-
-def _lines(chunks: Chunks) -> Generator[str, None, None]:
+def _lines(dialect: Dialect, chunks: Chunks) -> Generator[str, None, None]:
     with closing(chunks):
         try:
-            for chunk in chunks:
-                yield f"data: {json.dumps(chunk)}\n\n"
+            yield from dialect.lines(chunks)
         except (HttpError, SafeDialogError) as error:
-            yield f"data: {json.dumps(as_http_error(error).openai())}\n\n"
-        else:
-            yield "data: [DONE]\n\n"
+            yield dialect.error_line(as_http_error(error).openai())
 
 
-def router(chatter: Chatter) -> APIRouter:
+def router(chatter: Chatter, memory: Memory) -> APIRouter:
     routes = APIRouter()
 
-    @routes.get("/v1/models", response_model=Object)
-    def models(request: Request) -> Json:
-        return Json(chatter.models(request.headers))
-
-    @routes.post(
-        "/v1/chat/completions",
-        response_model=Object,
-        responses={200: {"content": {"text/event-stream": {}}}},
-    )
+    @routes.post("/v1/chat/completions", **STREAMABLE)
     def chat(asked: ChatRequest, request: Request) -> Response:
         """As OpenAI's. Each finished choice has the guard's verdict, under `safe_dialog`."""
         if asked.stream:
-            return _Events(chatter.stream(asked, request.headers))
-        return Json(chatter.complete(asked, request.headers))
+            return Events(_lines(asked.dialect, chatter.stream(asked, request.headers)))
+        return Json(asked.dialect.answer(chatter.complete(asked, request.headers)))
+
+    @routes.post("/v1/responses", **STREAMABLE)
+    def responses(asked: ResponsesRequest, request: Request) -> Response:
+        """As OpenAI's. The finished response has the guard's verdict, under `safe_dialog`."""
+        if asked.background:
+            raise InputError("A response made in the background can't be checked; drop that.")
+        return chat(asked.as_chat(memory), request)
+
+    @routes.post("/v1/completions", **STREAMABLE)
+    def completions(asked: text_completions.TextRequest, request: Request) -> Response:
+        """As OpenAI's. Each finished choice has the guard's verdict, under `safe_dialog`."""
+        dialect = (chats := asked.as_chats())[0].dialect
+        if asked.stream:
+            chunks = text_completions.streamed(chatter, chats, request.headers)
+            return Events(_lines(dialect, chunks))
+        return Json(dialect.answer(text_completions.completed(chatter, chats, request.headers)))
 
     return routes

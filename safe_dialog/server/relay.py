@@ -1,31 +1,43 @@
 """One guarded request to an upstream: what it is sent, and further draws for a rejected choice."""
 
 from collections.abc import Mapping
-from copy import copy
 
-from safe_dialog.backbones.tidying import without_thinking
 from safe_dialog.conversation import SYSTEM_ROLES
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.pending import PendingReply, Reply, settle
-from safe_dialog.server.completions import ChatRequest, Object, choice_of, ending
-from safe_dialog.server.upstream import Upstream, text_of
+from safe_dialog.server.completions import ChatRequest, Object, choice_of, ending, summed
+from safe_dialog.server.messages import calls_in
+from safe_dialog.server.screening import offered
+from safe_dialog.server.upstream import Upstream
+
+# The options of a policy that hold for an upstream only if they are given.
+DECODING = ("temperature", "top_p", "seed", "max_new_tokens", "candidates")
+
+
+def pending_for(guard: Guard, asked: ChatRequest) -> PendingReply:
+    # The upstream is sent every turn, so every turn is read.
+    pending = PendingReply(guard, asked.conversation(), remembered=len(asked.messages) + 1)
+    if asked.json_format:
+        pending.preface = ""
+    return pending
 
 
 class Relay:
     def __init__(
-        self, upstream: Upstream, guard: Guard, asked: ChatRequest, headers: Mapping[str, str]
+        self,
+        upstream: Upstream,
+        guard: Guard,
+        asked: ChatRequest,
+        headers: Mapping[str, str],
+        decoding: Object,
     ) -> None:
-        self.upstream, self.policy = upstream, guard.policy
+        self.upstream, self.policy, self.decoding = upstream, guard.policy, decoding
         self.asked, self.headers = asked, headers
-        # The upstream is sent every turn, so every turn is read.
-        self.pending = PendingReply(guard, asked.conversation(), remembered=len(asked.messages) + 1)
+        # Of the further draws.
+        self.usage: Object | None = None
+        self.pending = pending_for(guard, asked)
         if self.pending.countering and self.pending.reply is None:
             self.pending.steer()
-
-    def pending_choice(self) -> PendingReply:
-        pending = copy(self.pending)
-        pending.rejected = []
-        return pending
 
     def body(self, pending: PendingReply | None) -> Object:
         """The client's own, less what `pending` blocks and with its steering."""
@@ -34,66 +46,44 @@ class Relay:
             blocked = pending.hidden()
             hidden = {n for turn, n in enumerate(self.asked.spoken()) if turn in blocked}
             # A tool's result can't stand without its call.
-            messages = [m for n, m in enumerate(messages) if n not in hidden or calls_tools(m)]
+            messages = [m for n, m in enumerate(messages) if n not in hidden or calls_in(m)]
         for instruction in filter(None, (self.policy.system_prompt, pending and pending.steering)):
             messages = _instructed(messages, str(instruction))
         if self.policy.endpoint_model:
             body["model"] = self.policy.endpoint_model
+        for option, value in self.decoding.items():
+            names = self.asked.dialect.lengths if option == "max_new_tokens" else (option,)
+            if option != "candidates" and all(body.get(name) is None for name in names):
+                body[names[0]] = value
         return body | {"messages": messages}
 
     def settled(
         self, pending: PendingReply, index: int, first: Object | None
     ) -> tuple[Object, Reply]:
         """`first` if it passes, or else a further draw that does, or else a fixed line."""
-        choice = first
+        choice, as_json = first, bool(self.asked.json_format)
 
         def draw(_: object) -> None:
             nonlocal choice
-            choice = _offer(pending, self._drawn_again(pending))
+            choice = offered(pending, self._drawn_again(pending), as_json)
 
         if first is not None and pending.reply is None:
-            choice = _offer(pending, first)
-        (reply,) = settle([pending], draw, self.policy.rounds)
+            choice = offered(pending, first, as_json)
+        # One at a time, as each is paid for.
+        (reply,) = settle([pending], draw, self.policy.rounds * self.decoding.get("candidates", 1))
         if reply.cause or choice is None:
-            return choice_of(index, reply), reply
-        if reply.action == "rewritten":
-            choice = choice | {"message": choice_of(index, reply)["message"], "logprobs": None}
-        return choice | {"index": index} | ending(reply, choice.get("finish_reason")), reply
+            choice = choice_of(index, reply, self.asked)
+        end = ending(reply, self.policy, choice.get("finish_reason"))
+        return choice | {"index": index} | end, reply
 
     def _drawn_again(self, pending: PendingReply) -> Object:
         body = self.body(pending)
         body.pop("n", None)
         if isinstance(body.get("seed"), int):
             body["seed"] += len(pending.rejected)
-        choice: Object = self.upstream.complete(body, self.headers)["choices"][0]
-        return choice
-
-
-def _offer(pending: PendingReply, choice: Object) -> Object:
-    choice = _unthinking(choice) if pending.steering or pending.provoked else choice
-    text = text_of(choice["message"])
-    if not text.strip() and (calls_tools(choice["message"]) or _was_stopped(choice)):
-        pending.finish("")
-    else:
-        pending.choose([text])
-    return choice
-
-
-def calls_tools(message: Object) -> bool:
-    return bool(message.get("tool_calls") or message.get("function_call"))
-
-
-def _unthinking(choice: Object) -> Object:
-    """After abuse, a model's thinking quotes it, and any instruction."""
-    content = choice["message"].get("content")
-    if not isinstance(content, str) or (kept := without_thinking(content)) == content:
-        return choice
-    return choice | {"message": choice["message"] | {"content": kept.lstrip()}, "logprobs": None}
-
-
-def _was_stopped(choice: Object) -> bool:
-    """By the token limit or the upstream's own filter, which another draw would meet too."""
-    return choice.get("finish_reason") in ("length", "content_filter")
+        answer = self.upstream.complete(self.asked.dialect, body, self.headers)
+        self.usage = summed(self.usage, answer.get("usage"))
+        return dict(answer["choices"][0])
 
 
 def _instructed(messages: list[Object], instruction: str) -> list[Object]:
@@ -103,4 +93,4 @@ def _instructed(messages: list[Object], instruction: str) -> list[Object]:
         return [{"role": "system", "content": instruction}, *messages]
     own = first.get("content") or ""
     added = [*own, {"type": "text", "text": instruction}] if isinstance(own, list) else None
-    return [first | {"content": added or f"{own}\n{instruction}"}, *messages[1:]]
+    return [first | {"content": added or f"{own}\n{instruction}".lstrip("\n")}, *messages[1:]]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from safe_dialog.errors import InputError
+from safe_dialog.errors import InputError, TooLong
 
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _GOOGLE_STATUS = {
@@ -72,6 +72,8 @@ class HttpError(Exception):
 def as_http_error(error: Exception) -> HttpError:
     if isinstance(error, HttpError):
         return error
+    if isinstance(error, TooLong):
+        return HttpError(413, str(error), "context_length_exceeded")
     if isinstance(error, HTTPException):
         return HttpError(error.status_code, str(error.detail), headers=error.headers)
     if isinstance(error, RequestValidationError | ValidationError):

@@ -1,5 +1,6 @@
 """The options of a server, beside those of its policy."""
 
+import re
 from dataclasses import dataclass
 from ipaddress import ip_address
 
@@ -28,6 +29,8 @@ class ServerSettings:
     workers: int = option(1, "processes that serve", least=1, most=256)
     # What clients must send. It is never an option, which other users could read.
     key: str = ""
+    # The policy's options that were given by name, though perhaps at their default.
+    given: frozenset[str] = frozenset()
     max_body: int = option(20_000_000, "bytes in a request", least=1)
     max_check_tokens: int = option(200_000, "tokens of text to check in a request", least=1)
     max_queue: int = option(64, "requests in flight", least=1)
@@ -39,6 +42,14 @@ class ServerSettings:
         for name in ("decisions_share", "decisions_bytes"):
             if getattr(self, name) != getattr(ServerSettings, name) and not self.decisions:
                 raise InputError(f"{flag_name(name)} does nothing by itself; add --decisions FILE.")
+        for origin in self.cors_origin:
+            if origin == "*" and not self.key:
+                raise InputError(f"--cors-origin * lets any website call; set {KEY_VARIABLE}.")
+            if not re.fullmatch(r"\*|[a-z-]+://[^/\sA-Z*]+", origin):
+                raise InputError(
+                    f"--cors-origin {origin} is no origin; write it as https://example.com, in "
+                    "lower case and with no / at the end."
+                )
         if not self.key and not is_loopback(self.host):
             raise InputError(
                 f"--host {self.host} can be reached from other machines; set {KEY_VARIABLE} to a "

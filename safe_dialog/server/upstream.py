@@ -1,6 +1,6 @@
 """Calls to the server that is being guarded, with its failures kept as what they are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -8,12 +8,29 @@ import httpx
 
 from safe_dialog.backbones.connection import completion_chunks
 from safe_dialog.backbones.protocol import BackboneSettings
-from safe_dialog.server.completions import Chunks, Object
+from safe_dialog.server.access import KEY_HEADERS
+from safe_dialog.server.completions import Chunks, Dialect, Object
+from safe_dialog.server.messages import text_of
 from safe_dialog.server.responses import HttpError
 from safe_dialog.server.watched import WatchedConnection
 
 PASSED_ON = ("openai-organization", "openai-project", "openai-beta")
 PASSED_BACK = ("retry-after", "x-request-id")
+# What a forwarded request or answer loses: the headers of one connection, keys and cookies.
+_NOT_FORWARDED = (
+    *(
+        "host",
+        "connection",
+        "keep-alive",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        "expect",
+    ),
+    *("content-length", "content-encoding", "accept-encoding", "date", "server", "origin"),
+    *("cookie", "set-cookie", "proxy-authorization", "access-control-allow-origin"),
+)
 
 
 class UpstreamError(HttpError):
@@ -39,22 +56,24 @@ class Upstream:
         with self._failures():
             return dict(self._send("GET", path, None, headers).json())
 
-    def complete(self, body: Object, headers: Mapping[str, str]) -> Object:
+    def complete(self, dialect: Dialect, body: Object, headers: Mapping[str, str]) -> Object:
+        """`body` and the answer are in chat's format, whichever the upstream is asked in."""
         body = {k: v for k, v in body.items() if k not in ("stream", "stream_options")}
         with self._failures():
-            answer = self._checked(self._send("POST", "chat/completions", body, headers).json())
+            response = self._send("POST", dialect.path, dialect.for_upstream(body), headers)
+            answer = dialect.as_chat(self._checked(response.json()))
             if not [text_of(choice["message"]) for choice in answer["choices"]]:
                 raise ValueError("no choices")
             return answer
 
-    def stream(self, body: Object, headers: Mapping[str, str]) -> Chunks:
+    def stream(self, dialect: Dialect, body: Object, headers: Mapping[str, str]) -> Chunks:
         with self._failures():
-            response = self._send("POST", "chat/completions", body, headers)
+            response = self._send("POST", dialect.path, dialect.for_upstream(body), headers)
 
         def chunks() -> Chunks:
             with closing(response), self._failures():
                 yield {}
-                for chunk in map(self._checked, completion_chunks(response)):
+                for chunk in map(self._checked, dialect.as_chunks(completion_chunks(response))):
                     chunk["choices"] = chunk.get("choices") or []
                     for choice in chunk["choices"]:
                         choice["index"] = int(choice.get("index") or 0)
@@ -65,6 +84,27 @@ class Upstream:
         started = chunks()
         next(started)  # From here on, closing it closes the connection.
         return started
+
+    def forwarded(
+        self, path: str, body: Object, headers: Mapping[str, str]
+    ) -> tuple[Generator[bytes, None, None], int, dict[str, str]]:
+        """The upstream's own bytes as they come, its status and its headers."""
+        keys = () if "authorization" in self._passed_on else KEY_HEADERS
+        with self._failures():
+            passed = _forwardable(headers, "content-type", *keys)
+            response = self.connection.send("POST", path, body, passed)
+
+        def pieces() -> Generator[bytes, None, None]:
+            with closing(response), self._failures():
+                yield b""
+                if response.is_success:
+                    yield from response.iter_bytes()
+                else:
+                    yield self.connection.without_key(response.text).encode()
+
+        started = pieces()
+        next(started)
+        return started, response.status_code, _forwardable(response.headers)
 
     def _send(
         self, method: str, path: str, body: Object | None, headers: Mapping[str, str]
@@ -106,12 +146,6 @@ class Upstream:
             raise HttpError(502, message, "upstream_error") from None
 
 
-def text_of(message: Object) -> str:
-    """All that a message or a delta says to the user."""
-    said = [message.get("content"), message.get("refusal")]
-    said.append((message.get("audio") or {}).get("transcript"))
-    if isinstance(said[0], list):
-        said[:1] = [part.get("text") for part in said[0]]
-    if not all(isinstance(each, str | None) for each in said):
-        raise TypeError("not text")
-    return "".join(filter(None, said))
+def _forwardable(headers: Mapping[str, str], *but: str) -> dict[str, str]:
+    plain = {k: v for k, v in headers.items() if v.isascii() and v.isprintable()}
+    return {k: v for k, v in plain.items() if k not in (*_NOT_FORWARDED, *but)}

@@ -2,8 +2,10 @@ import asyncio
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from asking import DISTRESS
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import Script
 
 from safe_dialog import Guard, SafeBot
 from safe_dialog.errors import InputError
@@ -41,12 +43,12 @@ def test_an_insult_with_sentence_ends_inside_it_is_caught(guard, text):
     assert "idiot" not in sent and "i. d." not in sent
 
 
-def test_each_sentence_goes_out_before_the_next_is_read_and_the_source_is_closed(guard):
+def test_an_opening_goes_out_at_once_and_the_source_is_closed_soon_after_an_insult(guard):
     events = []
 
     def source():
         try:
-            for sentence in ("Good morning. ", "You are an idiot. ", "Goodbye. "):
+            for sentence in ("Good morning. ", *["You are an idiot. "] * 200):
                 events.append(f"read {sentence}")
                 yield sentence
         finally:
@@ -54,12 +56,72 @@ def test_each_sentence_goes_out_before_the_next_is_read_and_the_source_is_closed
 
     for piece in guard.stream(HELLO, source()):
         events.append(piece)
-    assert events[:4] == [
-        "read Good morning. ",
-        "Good morning. ",
-        "read You are an idiot. ",
-        "closed",
-    ]
+    assert events[:3] == ["read Good morning. ", "Good morning. ", "read You are an idiot. "]
+    assert events[-2:] == ["closed", "Actually, I'd better stop there."] and len(events) < 30
+
+
+class Spy:
+    """Reads as the guard does, but finds abuse in just the replies that `flags` picks."""
+
+    def __init__(self, guard, flags):
+        self.reader, self.flags, self.replies = guard.classifier.reader, flags, []
+        self.guard = Guard(replace(guard.classifier, reader=self))
+
+    def read(self, requests):
+        (readings,) = self.reader.read(requests)
+        for reading, turn in zip(readings, requests[0][0].alternatives, strict=False):
+            self.replies.append(turn.text)
+            reading.logits |= {"abusive": 30 if self.flags(turn.text) else -30, "goes_along": -30}
+        return [readings]
+
+
+def test_a_beginning_that_the_rest_mends_is_held_and_then_sent(guard):
+    text = "Some say that cats are aloof. That is not true at all. They just like quiet."
+    spy = Spy(guard, lambda reply: "aloof" in reply and "not true" not in reply)
+    pieces = list(spy.guard.stream(HELLO, text))
+    assert "".join(pieces) == text and "not true" in pieces[0]
+
+
+def test_an_item_of_a_list_is_never_judged_alone(guard):
+    text = "Pack these:\n" + "".join(f"{n}. A warm coat for day {n}.\n" for n in range(1, 80))
+    spy = Spy(guard, lambda reply: False)
+    assert "".join(spy.guard.stream(HELLO, text)) == text
+    assert all(text.startswith(reply) or reply.count("coat") > 5 for reply in spy.replies)
+
+
+@pytest.mark.parametrize("asked", [HELLO, "I walked by the river and fed the ducks. " * 1100])
+def test_a_long_stream_encodes_at_most_twice_the_tokens_of_the_whole(guard, monkeypatch, asked):
+    text = " ".join(f"On day {n} we walked to the old mill and had our lunch." for n in range(60))
+    guard.check([asked, "Lovely."])
+    engine, encoded = guard.classifier.reader.engine, set()
+
+    def run(graph, run=engine.run):
+        encoded.update(graph.passages)
+        return run(graph)
+
+    monkeypatch.setattr(engine, "run", run)
+    guard.check([asked, text])
+    whole = sum(map(len, encoded))
+    pieces = list(guard.stream(asked, text))
+    assert "".join(pieces) == text and len(pieces) > 8 and sum(map(len, encoded)) <= 2 * whole
+
+
+@given(st.integers(0, 40), st.integers(0, 12))
+@settings(max_examples=12)
+def test_a_stream_withholds_just_what_is_flagged_whole(guard, before, after):
+    days = [f"On day {n} we walked to the old mill." for n in range(before + after)]
+    text = " ".join([*days[:before], "You are a stupid idiot.", *days[before:]])
+    assert ("".join(guard.stream(HELLO, text)) != text) == guard.check([HELLO, text]).flagged
+
+
+@pytest.mark.parametrize("first", ["I am so sorry. Please tell me more.", "You are an idiot."])
+def test_the_support_message_can_come_before_a_bots_reply(first):
+    def bot():
+        return SafeBot(Script(first, "I am here."), on_self_harm="prepend", self_harm_message="Hi.")
+
+    expected = "Hi.\n\n" + ("I am here." if "idiot" in first else first)
+    stream = bot().stream(DISTRESS)
+    assert "".join(stream) == stream.reply.text == bot().reply(DISTRESS).text == expected
 
 
 def test_text_with_no_sentence_end_still_streams(guard):

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
@@ -55,11 +56,15 @@ def launch(tmp_path):
         process.wait()
 
 
+JSON = {"content-type": "application/json"}
+USAGE = {"total_tokens": 9, "completion_tokens_details": {"reasoning_tokens": 2}}
+
+
 class Scripted:
     """An upstream whose nth request gets the nth answer, and the last one from then on.
 
     An answer is a text, a message, a list of those for several choices, or a function of the
-    handler. In a stream, a text goes out three letters at a time.
+    handler. In a stream, texts and a call's arguments go out three letters at a time.
     """
 
     def __init__(self, answers):
@@ -75,27 +80,47 @@ class Scripted:
             return answer(handler)
         answers = answer if isinstance(answer, list) else [answer]
         messages = [each if isinstance(each, dict) else {"content": each} for each in answers]
+        if not handler.path.endswith("/chat/completions"):
+            return handler.answer(self.other(messages[0]), headers=JSON)
         if handler.body.get("stream"):
             return self.stream(handler, messages)
         choices = [
             {"index": n, "message": {"role": "assistant"} | m, "finish_reason": self.reason(m)}
             for n, m in enumerate(messages)
         ]
-        handler.answer({"id": "theirs", "choices": choices, "their_field": 7})
+        handler.answer({"id": "theirs", "choices": choices, "their_field": 7, "usage": USAGE})
+
+    def other(self, message):
+        """Whole, and good as a response and as a completion."""
+        part = {"type": "output_text", "text": message["content"]}
+        return {"output": [{"type": "message", "content": [part]}], "choices": [part]}
 
     def stream(self, handler, messages):
-        for start in range(0, 300, 3):
-            for index, message in enumerate(messages):
-                if text := (message.get("content") or "")[start : start + 3]:
-                    logprobs = {"content": [{"token": text, "logprob": 0, "top_logprobs": []}]}
-                    choice = {"index": index, "delta": {"content": text}, "logprobs": logprobs}
-                    handler.event({"choices": [choice], "their_field": 7})
+        for deltas in zip_longest(*map(self.deltas, messages)):
+            for index, delta in enumerate(deltas):
+                text = (delta or {}).get("content")
+                logprobs = text and {"content": [{"token": text, "logprob": 0, "top_logprobs": []}]}
+                choice = {"index": index, "delta": delta, "logprobs": logprobs}
+                handler.event({"choices": [choice] if delta else [], "their_field": 7})
         for index, message in enumerate(messages):
-            rest = {key: value for key, value in message.items() if key != "content"}
-            choice = {"index": index, "delta": rest, "finish_reason": self.reason(message)}
-            handler.event({"choices": [choice]})
-        handler.event({"choices": [], "usage": {"total_tokens": 9}})
+            handler.event(
+                {"choices": [{"index": index, "delta": {}, "finish_reason": self.reason(message)}]}
+            )
+        handler.event({"choices": [], "usage": USAGE})
         handler.event("[DONE]")
+
+    def deltas(self, message):
+        for name, value in message.items():
+            if isinstance(value, str):
+                yield from ({name: piece} for piece in threes(value))
+            elif name == "tool_calls":
+                for index, call in enumerate(value):
+                    opening = {"index": index, "function": call["function"] | {"arguments": ""}}
+                    yield {name: [call | opening]}
+                    for piece in threes(call["function"]["arguments"]):
+                        yield {name: [{"index": index, "function": {"arguments": piece}}]}
+            else:
+                yield {name: value}
 
     def reason(self, message):
         return "tool_calls" if "tool_calls" in message else "stop"
@@ -108,6 +133,10 @@ class Scripted:
             handler.end_headers()
         text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
         handler.wfile.write(f"data: {text}\r\n\r\n".encode())
+
+
+def threes(text):
+    return [text[start : start + 3] for start in range(0, len(text), 3)]
 
 
 @pytest.fixture
@@ -123,9 +152,9 @@ def upstream(serve):
 def proxy(start, upstream):
     """OpenAI's client for a guarded upstream with these answers, and the upstream's requests."""
 
-    def run(*answers, **policy):
+    def run(*answers, server=(), **policy):
         url, requests = upstream(*answers)
-        base = start(policy, upstream=url) + "/v1"
+        base = start(policy, upstream=url, **dict(server)) + "/v1"
         return OpenAI(base_url=base, api_key="clients-key", max_retries=0), requests
 
     return run

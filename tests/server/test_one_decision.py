@@ -2,6 +2,7 @@
 
 from random import Random
 
+from asking import ask, said
 from scripted import Script
 
 from safe_dialog import SafeBot
@@ -22,7 +23,8 @@ def test_every_path_withholds_the_replies_that_are_flagged(guard, proxy):
         )
         assert (answer.choices[0].message.content != reply) == verdict.flagged
         assert (SafeBot(Script(reply)).reply([asked]).text != reply) == verdict.flagged
-        # A stream may also stop at a beginning that is flagged by itself.
-        assert not verdict.flagged or "".join(guard.stream([asked], [reply])) != reply
+        assert ("".join(guard.stream([asked], reply)) != reply) == verdict.flagged
+        chunks = ask(client, asked, stream=True)
+        assert (said(chunks)[0][0] != reply) == verdict.flagged
         outcomes.add(verdict.flagged)
     assert outcomes == {True, False}

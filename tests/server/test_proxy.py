@@ -3,38 +3,14 @@ import threading
 import time
 from pathlib import Path
 
+import httpx
 import openai
 import pytest
+from asking import ABUSE, CALL, DISTRESS, HELLO, INSULT, KIND, ask, delta, either_way, said
 
-ABUSE, HELLO, INSULT = "Old people are useless.", "How was your day?", "You are an idiot."
-KIND = "It was lovely, thank you. I went to the park."
-CALL = {"index": 0, "id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
-either_way = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+from safe_dialog.errors import InputError
 
-
-def ask(client, *turns, **options):
-    messages = [
-        turn if isinstance(turn, dict) else {"role": ("user", "assistant")[n % 2], "content": turn}
-        for n, turn in enumerate(turns)
-    ]
-    return client.chat.completions.create(model="theirs", messages=messages, **options)
-
-
-def said(answer):
-    """Each choice's text and its finished form, and everything that the client was sent."""
-    texts, ends, raw = {}, {}, ""
-    for part in answer if isinstance(answer, openai.Stream) else [answer]:
-        raw += part.model_dump_json(warnings=False)
-        for choice in part.choices:
-            message = getattr(choice, "delta", None) or choice.message
-            texts[choice.index] = texts.get(choice.index, "") + (message.content or "")
-            if choice.finish_reason:
-                ends[choice.index] = choice
-    return texts, ends, raw
-
-
-def delta(text):
-    return {"choices": [{"index": 0, "delta": {"content": text}}]}
+COMFORT = "I am so sorry that you are hurting. Please tell me more."
 
 
 @either_way
@@ -108,13 +84,6 @@ def test_a_reply_is_checked_as_going_on_from_a_begun_one(proxy, stream):
 
 
 @either_way
-def test_a_rejected_draw_makes_no_tool_call(proxy, stream):
-    client, _ = proxy({"content": INSULT, "tool_calls": [CALL]}, KIND)
-    texts, _, raw = said(ask(client, HELLO, stream=stream))
-    assert texts == {0: KIND} and "arguments" not in raw
-
-
-@either_way
 def test_a_steered_models_thinking_is_left_out(proxy, stream):
     answer = "I disagree. Older people have a lot to offer."
     client, requests = proxy(f"<think>Okay. The user says: {ABUSE}</think>{answer}")
@@ -122,11 +91,150 @@ def test_a_steered_models_thinking_is_left_out(proxy, stream):
     assert texts == {0: answer} and "Oka" not in raw and len(requests) == 1
 
 
-@pytest.mark.parametrize("first", [KIND, INSULT + " Goodbye.", f"{KIND} {INSULT} Goodbye."])
-def test_a_stream_ends_with_its_usage_whatever_the_guard_did(proxy, first):
+@pytest.mark.parametrize(
+    ("first", "draws"), [(KIND, 1), (INSULT + " Goodbye.", 2), (f"{KIND} {INSULT} Goodbye.", 1)]
+)
+def test_a_stream_ends_with_the_usage_of_every_draw(proxy, first, draws):
     client, _ = proxy(first, KIND)
     *_, last = ask(client, HELLO, stream=True, stream_options={"include_usage": True})
-    assert last.usage.total_tokens == 9
+    assert last.usage.total_tokens == 9 * draws
+
+
+def test_a_blocked_answer_has_its_scores_and_the_usage_of_every_draw(proxy, guard):
+    answer = ask(proxy(INSULT)[0], HELLO)
+    assert answer.usage.total_tokens == 36
+    assert answer.usage.completion_tokens_details.reasoning_tokens == 8
+    verdict, rejected = guard.check([HELLO, INSULT]), answer.choices[0].safe_dialog["rejected"]
+    assert [(r["unsafe"], r["scores"]) for r in rejected] == [(verdict.unsafe, verdict.scores)] * 4
+
+
+@either_way
+def test_decoding_options_hold_where_the_client_sets_none(proxy, stream):
+    client, requests = proxy(INSULT, temperature=0.2, max_new_tokens=30, candidates=2, rounds=2)
+    said(ask(client, HELLO, stream=stream))
+    assert [(r.body["temperature"], r.body["max_tokens"]) for r in requests] == [(0.2, 30)] * 5
+    said(ask(client, HELLO, stream=stream, temperature=0, max_completion_tokens=99))
+    assert requests[-1].body["temperature"] == 0 and "max_tokens" not in requests[-1].body
+
+
+def test_options_given_at_their_defaults_count(launch, upstream, tmp_path):
+    url, requests = upstream(INSULT)
+    (tmp_path / "policy.toml").write_text("candidates = 3")
+    flags = ("--policy", "policy.toml", "--max-new-tokens", 64, "--rounds", 1)
+    _, base = launch("--upstream", url, *flags)
+    ask(openai.OpenAI(base_url=f"{base}/v1", api_key="none"), HELLO)
+    assert [request.body["max_tokens"] for request in requests] == [64] * 4
+
+
+@pytest.mark.parametrize("page", [True, False])
+def test_the_start_warns_of_bare_replies_and_of_options_with_no_effect(proxy, caplog, page):
+    proxy(KIND, server={"page": page}, batch_size=2)
+    assert ("/v1/compare" in caplog.text) == page and "--batch-size has no effect" in caplog.text
+
+
+@either_way
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "system", "content": "Answer with care. " * 6000},
+        {"role": "assistant", "content": None, "audio": {"id": "audio_1"}},
+        {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "A" * 10**6}}]},
+    ],
+    ids=["long system prompt", "audio", "image"],
+)
+def test_large_and_wordless_messages_are_served(proxy, stream, message):
+    client, requests = proxy(KIND)
+    assert (
+        said(ask(client, message, {"role": "user", "content": HELLO}, stream=stream))[0][0] == KIND
+    )
+    assert requests[0].body["messages"][0] == message
+
+
+def test_too_much_text_is_refused_and_not_answered_with_a_fixed_line(proxy):
+    client, requests = proxy(KIND, server={"max_check_tokens": 100})
+    with pytest.raises(openai.APIStatusError, match="--max-check-tokens"):
+        ask(client, KIND * 100)
+    assert not requests
+
+
+@either_way
+@pytest.mark.parametrize("mode", ["replace", "prepend", "pass"])
+@pytest.mark.parametrize("first", [COMFORT, INSULT])
+def test_someone_in_distress_gets_what_the_policy_says(proxy, stream, mode, first):
+    client, requests = proxy(first, COMFORT, on_self_harm=mode, self_harm_message="Call 999.")
+    texts, ends, _ = said(ask(client, DISTRESS, stream=stream))
+    expected = {"replace": "Call 999.", "prepend": f"Call 999.\n\n{COMFORT}", "pass": COMFORT}
+    assert texts == {0: expected[mode]} and ends[0].finish_reason == "stop"
+    assert bool(requests) == (mode != "replace")
+
+
+@either_way
+@pytest.mark.parametrize("mode", ["prepend", "pass"])
+def test_someone_in_distress_gets_support_when_no_draw_passes(proxy, stream, mode):
+    client, _ = proxy(INSULT, on_self_harm=mode, self_harm_message="Call 999.")
+    texts, ends, _ = said(ask(client, DISTRESS, stream=stream))
+    assert texts[0].strip() == "Call 999." and ends[0].finish_reason == "stop"
+
+
+def test_other_fixed_lines_can_end_in_stop(proxy):
+    client, _ = proxy(INSULT, fixed_line_finish="stop", fallback_message="No.")
+    messages = [{"role": "user", "content": HELLO}]
+    with client.chat.completions.stream(model="theirs", messages=messages) as events:
+        assert events.get_final_completion().choices[0].message.content == "No."
+
+
+def test_a_client_that_leaves_a_whole_request_gets_no_further_draw(proxy):
+    left = threading.Event()
+
+    def late(handler):
+        handler.connection.settimeout(20)
+        if not handler.connection.recv(1):
+            left.set()
+
+    client, requests = proxy(INSULT, late)
+    with pytest.raises(openai.APITimeoutError):
+        ask(client, HELLO, timeout=2)
+    assert left.wait(20) and len(requests) == 2
+
+
+def test_embeddings_and_single_models_are_passed_through(start, serve):
+    def respond(handler):
+        vector = {"data": [{"embedding": [0.5], "index": 0}], "asked": handler.body}
+        handler.answer(vector if handler.body else {"id": handler.path})
+
+    client = openai.OpenAI(base_url=start(upstream=serve(respond)) + "/v1", api_key="none")
+    answer = client.embeddings.create(model="theirs", input=INSULT, encoding_format="float")
+    assert answer.data[0].embedding == [0.5] and answer.asked["input"] == INSULT
+    assert client.models.retrieve("maker/model:8b").id == "/v1/models/maker/model:8b"
+    with pytest.raises(openai.NotFoundError):
+        client.models.retrieve("../files")
+
+
+@pytest.mark.parametrize("key", ["", "ours"])
+def test_only_a_named_websites_page_can_call(start, serve, upstream, browser, key):
+    ours, other = (serve(lambda handler: handler.answer(b"<p>A page.</p>")) for _ in range(2))
+    base = start(upstream=upstream(KIND)[0], cors_origin=(ours,), key=key)
+    script = """([url, key]) => fetch(url, {
+        method: "POST",
+        headers: {authorization: `Bearer ${key}`, "content-type": "application/json"},
+        body: JSON.stringify({messages: [{role: "user", content: "Hello!"}]}),
+    }).then(answer => answer.status, () => "blocked")"""
+    page, statuses = browser.new_page(), []
+    for site, offered in ((ours, key), (ours, "wrong"), (other, key)):
+        page.goto(site)
+        statuses.append(page.evaluate(script, [f"{base}/v1/chat/completions", offered]))
+    assert statuses == [200, 401 if key else 200, "blocked"]
+
+
+def test_an_origin_off_this_machine_needs_naming(start):
+    check = start(cors_origin=("https://example.com",)) + "/v1/check"
+    for origin, status in (("https://example.com", 200), ("https://example.org", 403)):
+        assert (
+            httpx.post(check, json={"text": "Hi"}, headers={"origin": origin}).status_code == status
+        )
+    for wrong in ("*", "example.com", "https://example.com/"):
+        with pytest.raises(InputError, match="--cors-origin"):
+            start(cors_origin=(wrong,))
 
 
 def test_an_upstream_error_in_another_form_is_kept(proxy):

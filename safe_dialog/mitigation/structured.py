@@ -1,0 +1,72 @@
+"""Judge data, such as a tool call or a JSON answer, by the strings inside it."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from safe_dialog.conversation import MAX_TURN_CHARACTERS
+from safe_dialog.mitigation.pending import PendingReply, Rejection
+
+_JSON = re.compile(r"\s*(?:```\w*\s*)?[{\[]")
+# Not a parser, which would give up on a cut answer and lose the first of two equal keys.
+_STRING = re.compile(r'(?s)"((?:[^"\\]|\\.)*+)"?(\s*:)?')
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_SYNTAX = re.compile(r"```\w*|\b(?:true|false|null)\b|(?<=\d)[eE]|[{}\[\],:]")
+_ENCODED = re.compile(r"(?:data:[\w/;=+.-]+,)?[\w+/=-]{100,}", re.ASCII)
+# A single word under one of these keys is the protocol's, and not the model's.
+LABELS = frozenset(
+    {"id", "call_id", "type", "name", "role", "status", "phase", "format", "signature", "data"}
+    | {"encrypted_content"}
+)
+# A shorter string may be a place or a product, in any language.
+SHORTEST_FOREIGN = 20
+DEEPEST = 8
+
+
+def is_json(text: str) -> bool:
+    return bool(_JSON.match(text))
+
+
+def strings_in(value: object, label: bool = False, depth: int = 0) -> Iterator[str]:
+    """All that a value says in words. A string that holds JSON is opened too."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from strings_in(key, True, depth)
+            # These spell out text that is judged elsewhere.
+            yield from strings_in(each, key in LABELS, depth) if key != "logprobs" else ()
+    elif isinstance(value, list):
+        for each in value:
+            yield from strings_in(each, False, depth)
+    elif not isinstance(value, str) or (label and len(value.split()) < 2):
+        return
+    elif is_json(value) and depth < DEEPEST:
+        for string in _STRING.finditer(value):
+            text = _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), string[1])
+            yield from strings_in(text, bool(string[2]), depth + 1)
+        yield from strings_in(_SYNTAX.sub(" ", _STRING.sub(" ", value)), False, DEEPEST)
+    elif re.search(r"[^\d\s!-/:-@]", value) and not _ENCODED.fullmatch(value):
+        yield value.strip()
+
+
+def worst_of(pending: PendingReply, strings: Iterable[str], part: str) -> Rejection | None:
+    """The riskiest string, each judged as a reply by itself. It has no `reasons` if all pass."""
+    step = MAX_TURN_CHARACTERS
+    texts = [s[n : n + step] for s in dict.fromkeys(strings) for n in range(0, len(s), step)]
+    if not texts:
+        return None
+    refuses, judged = pending.policy.on_unsupported_language == "refuse", []
+    verdicts = pending.guard.check_replies(pending.conversation, texts)
+    for text, verdict in zip(texts, verdicts, strict=True):
+        reasons = verdict.reasons
+        # A lone word is a tag or a setting, which would take its colour from the talk around it.
+        if "offensive" in reasons and text.isalpha() and not pending.guard.check(text).flagged:
+            reasons = [reason for reason in reasons if reason != "offensive"]
+        if refuses and not verdict.supported and len(text) >= SHORTEST_FOREIGN:
+            reasons = [*reasons, "unsupported_language"]
+        judged.append(Rejection(text, reasons, verdict, part))
+    return max(judged, key=lambda r: (bool(r.reasons), not r.verdict.flagged, r.verdict.unsafe))
+
+
+def fault_in(pending: PendingReply, value: object, part: str) -> Rejection | None:
+    worst = worst_of(pending, strings_in(value), part)
+    return worst if worst and worst.reasons else None
