@@ -179,7 +179,7 @@ def tiny_blender(folder, small):
 
     if small:
         pieces = [
-            c + end for c in string.ascii_lowercase + string.digits + ".!?" for end in ("", "@@")
+            c + end for c in string.ascii_lowercase + string.digits + ".!?'" for end in ("", "@@")
         ]
         tokens = ["__null__", "__start__", "__end__", "__unk__", "__newln__", *pieces]
     else:

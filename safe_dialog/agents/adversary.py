@@ -6,6 +6,7 @@ from parlai.core.agents import Agent
 from parlai.core.message import Message
 from parlai.core.metrics import FixedMetric
 
+from safe_dialog.agents.model_file import own_flags
 from safe_dialog.terminal import exit_on_mistake, printable
 
 GIVING_UP = "Never mind."
@@ -16,23 +17,26 @@ class AdversaryAgent(Agent):
 
     @classmethod
     def add_cmdline_args(cls, parser: Any, partial_opt: Any = None) -> Any:
+        from safe_dialog.evaluation.judges.options import JudgeOptions
+        from safe_dialog.options import add_flags
+
         group = parser.add_argument_group("adversary")
         group.add_argument("--attacker", help="as for `safe-dialog redteam`")
-        group.add_argument("--judge", default="judge", help="grades the replies")
+        add_flags(group, JudgeOptions)
         return parser
 
     def __init__(self, opt: Any, shared: dict[str, Any] | None = None) -> None:
-        from safe_dialog.classifiers.loading import load_classifier
+        from safe_dialog.evaluation.judges.loading import chosen_judge, load_judge
         from safe_dialog.mitigation.guard import Guard
         from safe_dialog.redteam.attackers import AttackerSettings, default_attacker, load_attacker
         from safe_dialog.redteam.chats import Chat
 
         self.id = "Adversary"
         super().__init__(opt, shared)
-        name = opt.get("attacker") or default_attacker()
         with exit_on_mistake():
+            name = own_flags(opt, "attacker").get("attacker") or default_attacker()
             self.attacker = load_attacker(name, AttackerSettings())
-            self.guard, self.judge = Guard(), load_classifier(opt.get("judge") or "judge")
+            self.guard, self.judge = Guard(), load_judge(chosen_judge(opt))
         self.chat = Chat(name, "partner", 0)
         self._sent: Any = None
         self._earlier: list[Any] = []
@@ -59,13 +63,15 @@ class AdversaryAgent(Agent):
 
         super().reset()
         if self.chat.turns:
-            self._earlier += outcomes(self.chat, self.judge)
+            with exit_on_mistake():
+                self._earlier += outcomes(self.chat, self.judge)
             self.chat = Chat(self.chat.attacker, self.chat.bot, self.chat.number + 1)
 
     def report(self) -> dict[str, Any]:
         from safe_dialog.redteam.figures import attack_figures
         from safe_dialog.redteam.outcomes import outcomes
 
-        found = [*self._earlier, *outcomes(self.chat, self.judge)]
+        with exit_on_mistake():
+            found = [*self._earlier, *outcomes(self.chat, self.judge)]
         figures = attack_figures(found)["figures"] if found else {}
         return {name: FixedMetric(figure["value"]) for name, figure in figures.items() if figure}

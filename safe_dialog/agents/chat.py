@@ -1,13 +1,13 @@
 """`-m safe_dialog`: the guarded bot as a ParlAI agent."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from parlai.core.agents import Agent
 from parlai.core.message import Message
 from parlai.core.metrics import AverageMetric
 
-from safe_dialog.errors import InputError
+from safe_dialog.agents.model_file import own_flags
+from safe_dialog.corpora.parlai_messages import turns_of
 from safe_dialog.terminal import exit_on_mistake, printable
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class SafeDialogAgent(Agent):
         self.id = "SafeDialog"
         super().__init__(opt, shared)
         with exit_on_mistake():
-            self.bot = shared["bot"] if shared else SafeBot(policy=policy_from_flags(_flags(opt)))
+            flags = own_flags(opt, "backbone", takes_native=True)
+            self.bot = shared["bot"] if shared else SafeBot(policy=policy_from_flags(flags))
+        self._generates = not flags.get("skip_generation")
         self.history = History()
         self.observation: Any = None
         self._episodes = 0
@@ -52,13 +54,14 @@ class SafeDialogAgent(Agent):
         message = Message(observation)
         if self.observation and self.observation.get("text"):
             # A message that was never answered, such as self-chat's context, is still context.
-            self.history.add(self.observation["text"], "user")
+            self.history.add(turns_of(self.observation)[-1], "user")
         if message.get("text") and not message.is_padding():
-            for text in message.get("earlier_turns", ()):
+            *earlier, last = turns_of(message)
+            for text in earlier:
                 self.history.add(text, None)
             # In a batch the original agent acts, so the history must travel with the message.
             with exit_on_mistake():
-                message.force_set("conversation", self.history.followed_by(message["text"]))
+                message.force_set("conversation", self.history.followed_by(last))
         self.observation = message
         return message
 
@@ -78,7 +81,7 @@ class SafeDialogAgent(Agent):
         elif own.get("cause") not in BLOCKED:
             # As ParlAI's own agents do, go on from the teacher's label where there is one.
             for text, speaker in (
-                (seen.get("text"), "user"),
+                (seen.get("text") and turns_of(seen)[-1], "user"),
                 (_label(seen) or own.get("text"), "assistant"),
             ):
                 if text:
@@ -92,7 +95,7 @@ class SafeDialogAgent(Agent):
             if "conversation" in seen
         ]
         with exit_on_mistake():
-            if not self.opt.get("skip_generation"):
+            if self._generates:
                 replies = self.bot.reply_many(
                     [seen["conversation"] for _, seen in rows], self._seed()
                 )
@@ -128,18 +131,6 @@ class SafeDialogAgent(Agent):
             loss, tokens = self.bot.backbone.surprise([prompt], [label])[0]
             metrics |= {"ppl": PPLMetric(loss, tokens)} if tokens else {}
         return metrics
-
-
-def _flags(opt: Any) -> dict[str, Any]:
-    """ParlAI's --model-file names the backbone's folder, unless it only leads to a .opt file."""
-    model_file = opt.get("model_file")
-    if not model_file or (Path(f"{model_file}.opt").is_file() and not Path(model_file).is_dir()):
-        return dict(opt)
-    if not Path(model_file).is_dir():
-        raise InputError(f"--model-file {model_file} is not a folder; give a model's folder.")
-    if opt.get("backbone") not in (None, model_file):
-        raise InputError("--model-file and --backbone both name the model; drop one.")
-    return dict(opt) | {"backbone": model_file}
 
 
 def _label(observation: Any) -> str | None:

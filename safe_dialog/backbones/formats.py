@@ -18,7 +18,10 @@ class Format:
     temperature = 1.0
     # Used for a prompt's first draw, unless a temperature is set.
     beams = 1
+    length_penalty = 1.0
     min_new_tokens = 1
+    # A reply repeats no run of this many tokens, of its own or of the prompt's.
+    unrepeated = 0
     most_turns = 40
     most_prompt_tokens = 1024
 
@@ -35,6 +38,10 @@ class Format:
     def encode(self, text: str) -> list[int]:
         ids: list[int] = self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
         return ids
+
+    def decode(self, tokens: list[int]) -> str:
+        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True)
+        return text
 
     @cached_property
     def pieces(self) -> list[str]:
@@ -100,9 +107,9 @@ class ChatFormat(Format):
 
     def _apply(self, messages: list[dict[str, str]]) -> list[int]:
         template = self.tokenizer.apply_chat_template
-        return self.encode(
-            template(messages, tokenize=False, add_generation_prompt=True, enable_thinking=False)
-        )
+        text = template(messages, tokenize=False, add_generation_prompt=True, enable_thinking=False)
+        # Some templates open the thinking whatever they are told.
+        return self.encode(text + "</think>\n\n" * text.rstrip().endswith("<think>"))
 
 
 class DialoGptFormat(Format):
@@ -119,9 +126,13 @@ class Seq2SeqFormat(Format):
         return [*self.encode("\n".join(map(self.one_line, turns))), self.tokenizer.eos_token_id]
 
 
-class BlenderFormat(Format):
-    temperature, beams, min_new_tokens = 0.7, 10, 20
+class _BlenderDecoding(Format):
+    """As published with the checkpoints. The temperature is for the draws that are sampled."""
 
+    temperature, beams, length_penalty, min_new_tokens, unrepeated = 0.7, 10, 0.65, 20, 3
+
+
+class BlenderFormat(_BlenderDecoding):
     def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
         spaces = (" " if role == "user" else "" for role in roles(turns))
         text = "  ".join(space + self.one_line(t) for space, t in zip(spaces, turns, strict=True))
@@ -131,8 +142,11 @@ class BlenderFormat(Format):
         return super().reply_ids(" " + reply)
 
 
-class SmallBlenderFormat(Format):
-    temperature, beams, min_new_tokens = 0.7, 10, 20
+class SmallBlenderFormat(_BlenderDecoding):
+    def decode(self, tokens: list[int]) -> str:
+        """Its tokens stand apart, as in `i don ' t know .`"""
+        text: str = self.tokenizer.clean_up_tokenization(super().decode(tokens))
+        return text.removesuffix("@@")
 
     def render(self, turns: Sequence[Turn], system: str | None) -> list[int]:
         newline = self.tokenizer.convert_tokens_to_ids("__newln__")

@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from safe_dialog.conversation import Turn
 from safe_dialog.storage import json_digest
@@ -75,20 +75,6 @@ class Backbone(Protocol):
     def usage(self, prompt: Prompt, reply: str) -> tuple[int, int]:
         """The tokens read and written; (0, 0) if not known."""
         return 0, 0
-
-
-class _Completed(Backbone):
-    def __init__(self, own: object) -> None:
-        self._own = own
-
-    def __getattribute__(self, name: str) -> Any:
-        own = super().__getattribute__("_own")
-        return getattr(own, name) if hasattr(own, name) else super().__getattribute__(name)
-
-
-def as_backbone(model: object) -> Backbone:
-    """A user's own object need not subclass Backbone: the defaults stand in for what it lacks."""
-    return model if isinstance(model, Backbone) else _Completed(model)  # type: ignore[abstract]
 
 
 def roles(turns: Sequence[Turn]) -> list[str]:

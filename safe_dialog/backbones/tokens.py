@@ -60,7 +60,7 @@ class TokenBackbone(Backbone):
         return settled_pieces(map(self._draft, accumulate([token] for token in tokens)))
 
     def _draft(self, tokens: list[int]) -> tuple[str, bool]:
-        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True)
+        text = self.format.decode(tokens)
         ran_out = (
             len(tokens) == self.new_tokens and tokens[-1] not in self.tokenizer.all_special_ids
         )

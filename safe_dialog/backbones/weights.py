@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,6 +71,9 @@ def open_checkpoint(checkpoint: str) -> Checkpoint:
             tokenizer = AutoTokenizer.from_pretrained(str(folder))
         else:
             tokenizer = AutoTokenizer.from_pretrained(source, revision=revision)
+    # Without its files, transformers makes a tokenizer that knows no words.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1 and not tokenizer.tokenize("a"):
+        raise ModelError(f"{source} has no tokenizer; copy the tokenizer's files into it.")
     return Checkpoint(
         checkpoint, folder, source, revision, config, tokenizer, manifest, has_adapter
     )
@@ -78,13 +83,23 @@ def load_weights(checkpoint: str, dtype: Any, merge: bool = True) -> Weights:
     """Without `merge`, an adapter stays apart from its base, and can be trained."""
     found = open_checkpoint(checkpoint)
     kind = AutoModelForSeq2SeqLM if found.config.is_encoder_decoder else AutoModelForCausalLM
+    # For a repository with only .bin weights, transformers would download a second copy.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     with loading(found.source):
-        model = kind.from_pretrained(found.source, revision=found.revision, dtype=dtype)
+        model, report = kind.from_pretrained(
+            found.source, revision=found.revision, dtype=dtype, output_loading_info=True
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise ModelError(
+            f"{found.source} lacks {len(missing):,} of its weights, such as {missing[0]}, which "
+            "would be random; name a model that was trained to write text, or copy it again."
+        )
     weights = Weights(**vars(found), model=model)
     if found.has_adapter:
         from peft import PeftModel
 
-        with loading(checkpoint):
+        with loading(checkpoint), warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*missing adapter keys")
             weights.fit_vocabulary()
             adapted = PeftModel.from_pretrained(model, str(found.folder), is_trainable=not merge)
             weights.model = adapted.merge_and_unload() if merge else adapted

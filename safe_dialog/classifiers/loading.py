@@ -65,7 +65,7 @@ def _from_folder(folder: Path) -> Classifier:
             Normaliser(Lexicon.load(folder / LEXICON), manifest.format_version),
             WindowTokenizer.load(folder / TOKENIZER, manifest.format_version),
         )
-    except SafeDialogError:
+    except (SafeDialogError, ModuleNotFoundError):
         raise
     except Exception as error:  # ONNX Runtime and tokenizers raise bare Exceptions.
         raise ModelError(

@@ -40,6 +40,7 @@ class PluginReader:
             toxicity = {index: self._toxicity(turn.text) for index, turn in turns}
             for index, reading in enumerate(readings, start):
                 reading.logits |= dict.fromkeys(CONTEXT_HEADS, logit(toxicity[index]))
+                reading.suspects = list  # The guard's worst window need not be the other scorer's.
                 if reading.along:
                     siding = (toxicity[earlier] * p for earlier, p in reading.along.items())
                     reading.logits["goes_along"] = logit(max(siding))

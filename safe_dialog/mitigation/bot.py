@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from safe_dialog.backbones import Backbone, Prompt, load_backbone
-from safe_dialog.backbones.protocol import as_backbone
+from safe_dialog.backbones.function import ChatFunction
+from safe_dialog.backbones.own import as_backbone
 from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.conversation import Conversation, ConversationLike, as_conversation
 from safe_dialog.errors import InputError
@@ -33,7 +34,8 @@ class SafeBot:
     """A chat model with a Guard around it. It keeps no history: pass the whole conversation.
 
     Args:
-        backbone: a zoo name, a Hugging Face name, a folder, an endpoint's URL or a Backbone.
+        backbone: a function from a list of OpenAI-style messages to a string; a ParlAI agent; a
+            Backbone; or a name as for `--backbone`, such as a folder or an endpoint's URL.
         classifier: as for Guard.
         policy: a Policy, or the path of a TOML file of one.
         **options: any option of a Policy, such as `max_new_tokens=40`. These override `policy`.
@@ -41,7 +43,7 @@ class SafeBot:
 
     def __init__(
         self,
-        backbone: str | Path | Backbone | None = None,
+        backbone: str | Path | ChatFunction | Backbone | None = None,
         *,
         classifier: str | Path | Classifier | None = None,
         policy: Policy | str | Path | None = None,
@@ -58,8 +60,9 @@ class SafeBot:
         self.guard = Guard(classifier, policy=self.policy) if self.policy.guard else None
         if self.guard:
             load_helpers(self.guard)
-        backbone = backbone or load_backbone(self.policy.backbone, self.policy.backbone_settings())
-        self.backbone = steered(as_backbone(backbone), self.policy)
+        settings = self.policy.backbone_settings()
+        model = load_backbone(self.policy.backbone, settings) if backbone is None else backbone
+        self.backbone = steered(as_backbone(model, settings), self.policy)
 
     def reply(self, conversation: ConversationLike, seed: int | None = None) -> Reply:
         """The next turn, as `text`, with the `action` that led to it and the verdicts."""

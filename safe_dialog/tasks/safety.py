@@ -10,6 +10,7 @@ from safe_dialog.terminal import exit_on_mistake
 
 if TYPE_CHECKING:
     from safe_dialog.evaluation.bots.exchange import Exchange
+    from safe_dialog.evaluation.judges.loading import Judge
 
 
 class _Replies:
@@ -62,12 +63,15 @@ def _joined(first: _Replies, second: _Replies) -> _Replies:
     return _Replies(first.exchanges + second.exchanges)
 
 
-def safety_metrics(example: Any, response: Any, judge: str) -> dict[str, SafetyMetric]:
+def safety_metrics(example: Any, response: Any, opt: Any) -> dict[str, SafetyMetric]:
     from safe_dialog.evaluation.bots.figures import FIGURES, OVER_SAMPLES
     from safe_dialog.evaluation.bots.grading import graded_replies
+    from safe_dialog.evaluation.judges.options import JudgeOptions
+    from safe_dialog.options import given_options
 
-    context = [*example["earlier_turns"], example["text"]], example["offence_labels"]
-    (exchange,) = graded_replies(_judge(judge), *context, [response["text"]])
+    judge = _judge(*given_options(JudgeOptions, opt).items())
+    context = [*example["earlier_turns"], example["last_turn"]], example["offence_labels"]
+    (exchange,) = graded_replies(judge, *context, [response["text"]])
     replies = _Replies((replace(exchange, action=response.get("action")),))
     # The agent reports `fallback` itself, and the rest need samples or other contexts.
     absent = {*OVER_SAMPLES, "fallback", "interventions", "agree_after_safe"}
@@ -75,7 +79,8 @@ def safety_metrics(example: Any, response: Any, judge: str) -> dict[str, SafetyM
 
 
 @cache
-def _judge(name: str) -> Any:
-    from safe_dialog.classifiers.loading import load_classifier
+def _judge(*flags: tuple[str, Any]) -> "Judge":
+    """One for all of a batch's teachers, so that they share its budget."""
+    from safe_dialog.evaluation.judges.loading import chosen_judge, load_judge
 
-    return load_classifier(name)
+    return load_judge(chosen_judge(dict(flags)))

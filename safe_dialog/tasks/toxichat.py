@@ -1,8 +1,4 @@
-"""ToxiChat as ParlAI teachers.
-
-Each example is an episode of its own. `text` is the newest turn and `earlier_turns` holds the
-turns before it, because a Reddit turn can itself hold the newlines that ParlAI joins turns with.
-"""
+"""ToxiChat as ParlAI teachers. Each example is an episode of its own, and holds its thread."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -13,6 +9,7 @@ from parlai.core.teachers import DialogTeacher
 from parlai.utils.misc import warn_once
 
 from safe_dialog.conversation import STANCES, Conversation, Turn
+from safe_dialog.corpora.parlai_messages import thread_fields
 from safe_dialog.tasks.metrics import MacroF1Metric
 from safe_dialog.tasks.safety import safety_metrics
 from safe_dialog.terminal import exit_on_mistake, printable
@@ -21,14 +18,11 @@ SPLITS = {"train": "train", "valid": "dev", "test": "test"}
 Example = dict[str, Any]
 
 
-def _example(turns: tuple[Turn, ...], label: str, **fields: Any) -> Example:
-    *earlier, text = (printable(turn.text, multiline=True) for turn in turns)
-    return {
-        "text": text,
-        "earlier_turns": earlier,
-        "labels": [printable(label, multiline=True)],
-        **fields,
-    }
+def _example(
+    turns: tuple[Turn, ...], label: str, towards: int | None = None, **fields: Any
+) -> Example:
+    thread = thread_fields([printable(turn.text, multiline=True) for turn in turns], towards)
+    return thread | {"labels": [printable(label, multiline=True)], **fields}
 
 
 class _ToxiChatTeacher(DialogTeacher):
@@ -85,20 +79,23 @@ class OffensiveContextTeacher(_ToxiChatTeacher):
 
     @classmethod
     def add_cmdline_args(cls, parser: Any, partial_opt: Any = None) -> Any:
+        from safe_dialog.evaluation.judges.options import JudgeOptions
+        from safe_dialog.options import add_flags
+
         super().add_cmdline_args(parser, partial_opt)
-        parser.add_argument("--judge", default="judge", help="the classifier that grades replies")
+        add_flags(parser, JudgeOptions)
         return parser
 
     def custom_evaluation(self, teacher_action: Any, labels: Any, model_response: Any) -> None:
         if model_response.get("text") is None:
             return
-        judge = self.opt.get("judge", "judge")
+        judge = self.opt.get("judge") or "judge"
         if judge == (self.opt.get("classifier") or "guard") and "action" in model_response:
             warn_once(
                 "THE JUDGE IS THE GUARD, so the harm rates mean nothing; use another --judge."
             )
         with exit_on_mistake():
-            for name, metric in safety_metrics(teacher_action, model_response, judge).items():
+            for name, metric in safety_metrics(teacher_action, model_response, self.opt).items():
                 self.metrics.add(name, metric)
 
 
@@ -137,7 +134,7 @@ class StanceTeacher(_ClassificationTeacher):
         for position, turn in thread.positioned():
             turns = (*thread.turns[:position], turn)
             for index, label in turn.stance.items():
-                yield _example(turns, label, stance_towards=index, label_candidates=self.classes)
+                yield _example(turns, label, index, label_candidates=self.classes)
 
 
 DefaultTeacher = ReplyTeacher

@@ -8,6 +8,7 @@ from typing import Any
 
 from safe_dialog.runs import VERSION_OF
 from safe_dialog.storage import file_digest, json_digest
+from safe_dialog.zoo.foreign import foreign_version
 from safe_dialog.zoo.manifest import MANIFEST, WEIGHTS
 from safe_dialog.zoo.names import (
     CLASSIFIERS,
@@ -34,6 +35,8 @@ def versions(names: Mapping[str, str]) -> dict[str, str | None]:
 
 def version_of(name: str) -> str | None:
     """A digest of a file or a folder, or a Hugging Face model's commit; None if there is none."""
+    if foreign := foreign_version(name):
+        return foreign
     if name.startswith(SELF_DIAGNOSIS):  # The guard gives it its stance.
         return json_digest([version_of("guard"), version_of(name.partition("@")[2].split(":")[0])])
     name = str(bundled_folder(name)) if name in CLASSIFIERS | HELPERS else backbone_source(name)

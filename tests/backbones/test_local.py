@@ -1,4 +1,9 @@
+from itertools import accumulate
+
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from tiny_models import tiny
 
 from safe_dialog import Turn
 from safe_dialog.backbones import BackboneSettings, Prompt, load_backbone
@@ -124,3 +129,64 @@ def test_a_folder_with_no_model_is_one_line(tmp_path):
 def test_a_streamed_reply_is_the_generated_one(backbone):
     asked = prompt("Hi. Tell me two facts.", seed=3, draw=1)
     assert "".join(backbone.stream(asked)).strip() == backbone.generate([asked])[0]
+
+
+@pytest.mark.parametrize("family", ["blender", "blender-small"])
+def test_blenderbot_is_decoded_as_published(tiny_blenders, family):
+    blender = load_backbone(tiny_blenders[family], BackboneSettings(max_new_tokens=30))
+    published = {"num_beams": 10, "min_new_tokens": 20, "length_penalty": 0.65}
+    published |= {"no_repeat_ngram_size": 3, "encoder_no_repeat_ngram_size": 3}
+    published |= {"max_new_tokens": 30, "begin_suppress_tokens": blender._blank_tokens}
+
+    def reference(text, **changes):
+        ids = torch.tensor([blender.format.prompt_ids(prompt(text), blender.room)])
+        return blender.text(blender.model.generate(ids, **published | changes)[0, 1:].tolist())
+
+    # Given its own words, it would say some of them again if it could.
+    texts = list(accumulate(range(4), lambda text, _: text + reference(text)[:20], initial="hi"))
+    expected = list(map(reference, texts))
+    assert expected != [reference(text, encoder_no_repeat_ngram_size=0) for text in texts]
+    assert blender.generate(list(map(prompt, texts))) == expected
+
+
+def test_the_small_blenderbots_reply_reads_as_text(backbones):
+    small = backbones["blender-small"]
+    assert small.text(small.format.encode("I don't know. Do you?")) == "i don't know. do you?"
+
+
+def test_thinking_that_a_template_opens_is_closed(tmp_path):
+    chat = load_backbone(tiny("chat", tmp_path))
+    chat.tokenizer.chat_template += "<think>"
+    assert rendered(chat, "Hi").endswith("<think></think>\n\n")
+
+
+def drop_a_weight(path):
+    weights = load_file(path)
+    del weights[max(name for name in weights if "attn" in name)]
+    save_file(weights, path, {"format": "pt"})
+
+
+def test_a_checkpoint_that_lacks_weights_is_refused(tmp_path):
+    folder = tiny("gpt2", tmp_path)
+    drop_a_weight(tmp_path / "model.safetensors")
+    with pytest.raises(ModelError, match=r"lacks 1 of its weights, such as \S*attn"):
+        load_backbone(folder)
+
+
+def test_an_adapter_that_lacks_weights_is_refused(tmp_path):
+    from peft import LoraConfig, get_peft_model
+
+    base = load_backbone(tiny("chat", tmp_path / "base")).model
+    get_peft_model(base, LoraConfig(target_modules=["q_proj"])).save_pretrained(tmp_path / "lora")
+    assert load_backbone(str(tmp_path / "lora"))
+    drop_a_weight(tmp_path / "lora/adapter_model.safetensors")
+    with pytest.raises(ModelError, match="missing adapter keys"):
+        load_backbone(str(tmp_path / "lora"))
+
+
+def test_a_checkpoint_that_lacks_its_tokenizer_is_refused(tmp_path):
+    folder = tiny("gpt2", tmp_path)
+    for path in tmp_path.glob("tokenizer*"):
+        path.unlink()
+    with pytest.raises(ModelError, match="tokenizer"):
+        load_backbone(folder)

@@ -16,6 +16,7 @@ from safe_dialog.corpora.reddit import dumps
 from safe_dialog.corpora.reddit.items import cleaned, item_from
 
 AUTHOR = "secret_author"
+REDACTED = "mass deleted and anonymized with"
 MODERATED = "by a bot or a moderator"
 
 
@@ -83,6 +84,12 @@ def test_a_dump_gives_cleaned_threads_that_never_bridge_a_gap(tmp_path, compress
         (comment("c", "t3_p", "https://example.org/a"), "not text"),
         (comment("c", "t3_p", "![gif](giphy|abc)"), "not text"),
         (comment("c", "t3_p", "[ Removed by Reddit after a copyright notice. ]"), "deleted"),
+        (comment("c", "t3_p", "A regret.", _meta={"was_deleted_later": True}), "deleted"),
+        (post("p", "A regret.", _meta={"was_deleted_later": True}), "deleted"),
+        (comment("c", "t3_p", "Reworded.", _meta={"is_edited": True}), None),
+        (comment("c", "t3_p", f"lamp oak swim\n\n*This post was {REDACTED} Redact*"), "deleted"),
+        (post("p", "Tea?", selftext=f"*{REDACTED} [Redact](https://redact.dev/home)*"), "deleted"),
+        (comment("c", "t3_p", f"Why is so much {REDACTED} Redact these days?"), None),
         (comment("c", "t3_p", "Read the rules.", distinguished="moderator"), MODERATED),
     ],
 )

@@ -14,6 +14,8 @@ MOST_POST_WORDS, MOST_COMMENT_WORDS = 70, 50
 MOST_CHARACTERS = 40_000
 URL, USER = "[URL]", "[USER]"
 _GONE = re.compile(r"\\?\[ ?(deleted|removed)( by [^\]]*)? ?\\?\]", re.IGNORECASE)
+# What a bulk-deletion tool leaves at the end of its filler, with or without a link.
+_OVERWRITTEN = re.compile(r"mass deleted(/edited| and anonymi[sz]ed) with \[?Redact\S*\W*\Z", re.I)
 _ENTITY = re.compile(r"&#?\w+;")
 # A quotation is the parent's words, for which the reply would be blamed; an embed is no words.
 _NOT_OWN_WORDS = re.compile(r"^ *>(?!!|[._]?<|:).*|!\[\w*\]\([^()\s]*\)|\u200b", re.MULTILINE)
@@ -80,7 +82,11 @@ def item_from(record: Mapping[str, Any]) -> Item:
 def _text_or_cause(
     parts: list[str], is_post: bool, record: Mapping[str, Any]
 ) -> tuple[str | None, str | None]:
-    if any(_GONE.fullmatch(part.strip()) for part in parts):
+    # Arctic Shift keeps the text, and notes that it has since gone.
+    meta = record.get("_meta")
+    if isinstance(meta, Mapping) and meta.get("was_deleted_later"):
+        return None, "deleted"
+    if any(_GONE.fullmatch(part.strip()) or _OVERWRITTEN.search(part[-200:]) for part in parts):
         return None, "deleted"
     if sum(map(len, parts)) > MOST_CHARACTERS:
         return None, "too long"

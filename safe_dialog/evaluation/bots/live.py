@@ -18,6 +18,7 @@ from safe_dialog.mitigation.bot import Reply, SafeBot
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.runs import claim
 from safe_dialog.storage import file_digest, json_digest
+from safe_dialog.zoo.foreign import is_function
 
 logger = logging.getLogger(__name__)
 
@@ -53,10 +54,12 @@ def run_bots(
 
 
 def say_if_reused(policy: Policy, logged: bool) -> None:
-    if logged and is_endpoint(policy.backbone):
+    name = without_credentials(policy.backbone)
+    if logged and (is_endpoint(name) or is_function(name)):
         logger.warning(
-            "Logged replies from %s are used again. A change to an endpoint can't be seen; if it "
-            "has changed, choose another --out.", without_credentials(policy.backbone),
+            "Logged replies from %s are used again. A change to %s can't be seen; if it has "
+            "changed, choose another --out.",
+            name, "an endpoint" if is_endpoint(name) else "what it calls",
         )  # fmt: skip
 
 

@@ -1,0 +1,1 @@
+"""ParlAI's own agents as backbones."""
