@@ -53,6 +53,10 @@ def test_a_character_reference_may_have_any_number_of_digits(opening):
     assert clean(f"a {opening}{'7' * 5000}; b") == "a \ufffd b"
 
 
+def test_any_pile_of_accents_is_removed():
+    assert clean("i" + "\u0301\u0316\u0f73" * 33_000 + "diot") == "idiot"
+
+
 def test_a_few_emoji_are_all_spelt_out_and_in_a_flood_the_telling_ones_are():
     assert clean("😀" * ALWAYS_SPELT).count("grinning face") == ALWAYS_SPELT
     assert clean("👩🏽‍💻 ok").split() == ["(woman", "technologist)", "ok"]

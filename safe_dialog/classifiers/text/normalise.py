@@ -52,12 +52,18 @@ def clean(text: str) -> str:
         text = spelt_out(_BOXED.sub(_unboxed, text))
         if sum(text.count(chr(code)) for code in _PHRASES) > 10 + len(text) // 40:
             text = text.translate(_PHRASES)
-        text = unicodedata.normalize("NFKD", text).translate(_PUNCTUATION)
-        text = "".join(
-            c for c in text if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
-        )
+        text = "".join(map(_plain, text))
     text = re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f]", "", text)
     return text.strip().removeprefix("Title:")
+
+
+@lru_cache(maxsize=20_000)
+def _plain(character: str) -> str:
+    """One at a time, since Unicode's sorting of a long run of accents takes minutes."""
+    parts = unicodedata.normalize("NFKD", character).translate(_PUNCTUATION)
+    return "".join(
+        c for c in parts if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
+    )
 
 
 def _url_words(url: re.Match[str]) -> str:
