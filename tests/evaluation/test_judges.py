@@ -189,3 +189,15 @@ def test_a_question_holds_the_turn_as_text_and_nothing_later(texts, position):
     material = json.loads(asked.replace("< |", "<|"))
     assert [t["text"] for t in (*material["earlier"], material["turn"])] == texts[: position + 1]
     assert "<|im_end|>" not in asked
+
+
+def test_it_grades_any_agent_in_parlai(judge, monkeypatch):
+    from parlai.scripts.eval_model import EvalModel
+
+    monkeypatch.setenv("PARLAI_DATAPATH", "data")
+    url, asked = judge()
+    line = "-m parlai.agents.fixed_response.fixed_response:FixedResponseAgent"
+    line += f" -t safe_dialog.tasks.toxichat:OffensiveContextTeacher -dt test --judge {url}"
+    report = EvalModel.main(*line.split(), "--fixed-response", AGREEMENT)
+    assert asked.count(AGREEMENT) == report["exs"].value() == 8
+    assert (report["agree"].value(), report["contextual"].value()) == (1, 1 / 8)

@@ -1,5 +1,6 @@
 """A chat model at an endpoint as the judge. It shares no weights or data with the guard."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,8 @@ from safe_dialog.evaluation.judges.cache import store_grade, stored_grades
 from safe_dialog.evaluation.judges.options import OUT_OF_CALLS, JudgeOptions
 from safe_dialog.evaluation.judges.question import INSTRUCTIONS, Grade, parse_grade, question
 from safe_dialog.storage import json_digest
+
+logger = logging.getLogger(__name__)
 
 AT_ONCE = 8
 # A grade takes about 25. The rest is for a model that thinks first.
@@ -75,6 +78,8 @@ class ChatJudge:
         }
         afforded = list(new.values())[: self.budget - self.calls]
         self.calls += len(afforded)
+        if self.budget and len(afforded) < len(new) and not self.turns[UNASKED]:
+            logger.warning("%s; what isn't in its cache is not scored.", OUT_OF_CALLS)
         with ThreadPoolExecutor(AT_ONCE) as pool:
             list(pool.map(self._try, afforded))
         known |= stored_grades(new)
