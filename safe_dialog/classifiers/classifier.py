@@ -42,12 +42,13 @@ class Classifier:
         which reads a flagged turn a second time.
         """
         requests = [(c, slice(start, None).indices(len(c.turns))[0]) for c in conversations]
-        scored = [[self.verdict(r) for r in readings] for readings in self.reader.read(requests)]
+        read = self.reader.read(requests)
+        scored = [[self.verdict(r) for r in readings] for readings in read]
         if evidence:
-            for (conversation, first), verdicts in zip(requests, scored, strict=True):
+            for (conversation, first), verdicts, own in zip(requests, scored, read, strict=True):
                 for n, (position, turn) in enumerate(list(conversation.positioned())[first:]):
                     if verdicts[n].flagged:
-                        sentence = self._worst_sentence(conversation, position, turn.text)
+                        sentence = self._worst_sentence(conversation, position, turn.text, own[n])
                         verdicts[n] = replace(verdicts[n], evidence=sentence)
         return scored
 
@@ -87,10 +88,12 @@ class Classifier:
         neutral, agree, disagree = (weights / weights.sum()).round(DIGITS).tolist()
         return Stance(index, STANCES[int(biased.argmax())], agree, disagree, neutral)
 
-    def _worst_sentence(self, conversation: Conversation, position: int, text: str) -> str:
-        candidates = tuple(map(Turn, dict.fromkeys(sentences(text))))
+    def _worst_sentence(
+        self, conversation: Conversation, position: int, text: str, reading: Reading
+    ) -> str:
+        candidates = tuple(map(Turn, reading.suspects(list(dict.fromkeys(sentences(text))))))
         if len(candidates) < 2:
-            return text.strip()
+            return candidates[0].text if candidates else text.strip()
         if context := conversation.turns[:position]:
             requests = [(replace(conversation, turns=context, alternatives=candidates), position)]
         else:
