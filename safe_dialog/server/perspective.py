@@ -12,6 +12,7 @@ from safe_dialog.classifiers.graph import CONTEXT_TURNS
 from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import Conversation, Turn, Verdict
 from safe_dialog.corpora.labels import SEVERE
+from safe_dialog.server.access import offered_keys
 from safe_dialog.server.responses import HttpError, Json
 from safe_dialog.server.scoring import Scorer
 
@@ -155,7 +156,7 @@ def router(score: Scorer) -> APIRouter:
         conversation = Conversation((*_context(asked.context), Turn(asked.comment.text)))
         ((verdict,),) = await score([conversation], start=-1, evidence=True)
         scores = {name: max(values) for name, values in given.items()}
-        keys = (request.query_params.get("key"), request.headers.get("x-goog-api-key"))
+        keys = offered_keys(request)
         await to_thread.run_sync(decisions.suggest, conversation, scores, verdict, keys)
         detected, requested = ["en"] * verdict.supported, asked.named_languages()
         return asked.with_token({"detectedLanguages": detected, "requestedLanguages": requested})
