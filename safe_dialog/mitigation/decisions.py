@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
@@ -176,7 +177,7 @@ class DecisionLog:
         with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=10):
             if line and self.path.exists() and self.path.stat().st_size + len(line) >= self._half:
                 self.path.replace(older_half(self.path))
-            with open(self.path, "a+b", opener=lambda *how: os.open(*how, 0o600)) as file:
+            with open(self.path, "a+b", opener=partial(os.open, mode=0o600)) as file:
                 # A killed writer may have left half a line.
                 file.seek(max(0, file.tell() - 1))
                 file.write(b"\n" * (file.read(1) not in (b"", b"\n")) + line)
@@ -222,7 +223,7 @@ def older_half(path: Path) -> Path:
 def is_log(path: Path) -> bool:
     """An empty file is a log with nothing in it yet."""
     with path.open("rb") as file:
-        opening = file.read(200)
+        opening = file.readline(LONGEST_ENTRY)
     return not opening or bool(re.search(rb'"kind": ?"decision"', opening))
 
 

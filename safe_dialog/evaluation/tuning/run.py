@@ -75,7 +75,7 @@ def tune(paths: Sequence[str], policy: Policy, config: TuneConfig, out: Path | N
         tuning = _adapted(cases, answers, policy, budget, out) if config.train and out else None
         if not (tuning and tuning.trial and tuning.trial.better):
             fitted = _fit(answers, policy, budget)[0]
-            tuning = replace(fitted, trial=tuning and tuning.trial)
+            tuning = replace(fitted, trial=tuning.trial if tuning else None)
         if out:
             write_text(out, tuning.after.policy.toml())
     return tuning
