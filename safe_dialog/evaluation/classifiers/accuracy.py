@@ -61,6 +61,19 @@ def offence_and_stance(title: str, judged: list[Judged]) -> Section:
     return section
 
 
+def own_files(judged: list[Judged]) -> Section:
+    """The paper's figures, and the guard's decision against any `should_flag` labels."""
+    section = offence_and_stance("Your files", judged)
+    said = [j for j in judged if "unsafe" in j.turn.labels]
+    section.add(
+        "AUC of `unsafe`", auc, [(j.cluster, j.should_flag, j.verdict.unsafe) for j in said]
+    )
+    for name, bad in (("Good turns flagged", False), ("Bad turns passed", True)):
+        wrong = [(j.cluster, None, j.verdict.flagged != bad) for j in said if j.should_flag == bad]
+        section.add(name, rate, wrong)
+    return section
+
+
 def calibration_error(gold: Array, scores: Array, weights: Array) -> Array:
     """The mean gap between probability and frequency, over ten equal bins."""
     bins = np.eye(10)[(scores * 10).astype(int).clip(max=9)]

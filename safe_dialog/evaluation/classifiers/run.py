@@ -43,7 +43,7 @@ def evaluate(
     subject = Subject(load_classifier(name), split)
     sections = [TASKS[task](subject) for task in (TASKS if "all" in tasks else tasks)]
     if own:
-        sections.append(accuracy.offence_and_stance("Your files", subject.judge("own", own)))
+        sections.append(accuracy.own_files(subject.judge("own", own)))
     if not any(section.measures for section in sections):
         raise InputError(f"There is nothing to measure in the {split} split; try --split test.")
     return [section for section in sections if section.measures]

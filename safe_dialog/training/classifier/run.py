@@ -1,6 +1,7 @@
 """Train a classifier from start to finish: data, training, export, calibration, card."""
 
 import logging
+from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -115,6 +116,9 @@ def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
         tokenizer = AutoTokenizer.from_pretrained(config.base, revision=config.revision)
     vocabulary = (piece.lstrip("Ġ▁") for piece in tokenizer.get_vocab())
     lexicon = Lexicon.build(map(clean, mixture.texts()), vocabulary)
+    if config.init and (known := _init_folder(config.init) / LEXICON).is_file():
+        # A few files of one's own hold too few words to undo disguises by.
+        lexicon = Lexicon(dict(Counter(lexicon.counts) | Counter(Lexicon.load(known).counts)))
     turns = [turn for stage in stages for row in stage.epoch(0) for turn in row.all_turns]
     if not config.counterfactuals and not any(turn.stance for turn in turns):
         raise InputError(

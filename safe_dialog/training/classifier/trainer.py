@@ -13,7 +13,7 @@ from tqdm import tqdm
 from safe_dialog.classifiers.graph import STANCE
 from safe_dialog.classifiers.networks.base import GraphTensors, Network
 from safe_dialog.conversation import STANCES, Conversation
-from safe_dialog.training.classifier.batches import UNLABELLED, BatchBuilder
+from safe_dialog.training.classifier.batches import COMPOSED, UNLABELLED, BatchBuilder
 from safe_dialog.training.classifier.counterfactuals import counterfactuals
 from safe_dialog.training.classifier.losses import Objective, composed_logits
 from safe_dialog.training.classifier.mixture import Mixture
@@ -68,14 +68,18 @@ def fit_network(network: Network, mixture: Mixture, builder: BatchBuilder, work:
 def _dev_error(network: Network, builder: BatchBuilder, rows: list[Conversation]) -> float:
     """How far offence AUC and stance macro-F1 together fall short of 2."""
     offence: list[tuple[bool, float]] = []
+    # Files from `review` say only what should be flagged, which is the last column.
+    flags_only = not any("offensive" in turn.labels for row in rows for turn in row.all_turns)
+    flags_only &= any("unsafe" in turn.labels for row in rows for turn in row.all_turns)
+    column = len(builder.heads) + COMPOSED.index("unsafe") if flags_only else 0
     stance: list[tuple[int, int]] = []
     for group in builder.grouped(rows, Random(0)):
         batch = builder.batch(group, [])
         graph = GraphTensors.of(batch, network.device)
         turn, pair = network.eval()(graph)
-        offensive = composed_logits(graph, turn, pair)[:, 0].tolist()
+        offensive = composed_logits(graph, turn, pair)[:, column].tolist()
         cells = zip(*(batch[f"target_{k}"] for k in ("node", "column", "value")), strict=True)
-        offence += [(value > 0.5, offensive[node]) for node, head, value in cells if head == 0]
+        offence += [(value > 0.5, offensive[node]) for node, head, value in cells if head == column]
         guesses = zip(batch["stance"], pair[:, STANCE].argmax(1).tolist(), strict=True)
         stance += [(label, guess) for label, guess in guesses if label != UNLABELLED]
     error = 2.0
