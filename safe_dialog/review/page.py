@@ -12,6 +12,7 @@ from safe_dialog.errors import InputError
 from safe_dialog.review.desk import Desk
 from safe_dialog.server.access import require_access
 from safe_dialog.server.responses import HttpError, Json, as_http_error
+from safe_dialog.server.settings import ServerSettings
 
 FILES = {
     "/": ("page.html", "text/html"),
@@ -36,14 +37,15 @@ class Answering(Asking):
     answer: bool | None
 
 
-def create_app(desk: Desk, guidelines: str | None = None, key: str = "") -> FastAPI:
+def create_app(desk: Desk, guidelines: str | None, settings: ServerSettings) -> FastAPI:
     """The routes are coroutines that never wait, so votes are taken one at a time."""
     app = FastAPI(openapi_url=None)
+    app.state.settings = settings
 
     @app.middleware("http")
     async def admit(request: Request, go_on: Callable[[Request], Awaitable[Response]]) -> Response:
         try:
-            require_access(request, key)
+            require_access(request, settings.key)
             response = await go_on(request)
         except (HttpError, InputError, OSError) as error:
             response = await refused(request, error)

@@ -42,7 +42,7 @@ def review(
     with claim_labels(out), listener(where) as socket:
         guidelines = config.guidelines and _guidelines(config.guidelines)
         desk = open_desk(logs, out, policy, config)
-        app = create_app(desk, guidelines, where.key)
+        app = create_app(desk, guidelines, where)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         host = f"[{where.host}]" if ":" in where.host else where.host
         with suppress(KeyboardInterrupt):

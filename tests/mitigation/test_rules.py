@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scripted import Script
 
 from safe_dialog import Guard, Policy, SafeBot
+from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.errors import InputError
 from safe_dialog.server.app import create_app
 from safe_dialog.zoo.manifest import Manifest
@@ -104,6 +105,6 @@ def test_the_judge_guards_under_no_name(tmp_path):
     copy = shutil.copytree(classifier_folder("judge"), tmp_path / "mine")
     replace(Manifest.load(copy), name="mine").save(copy)
     with pytest.raises(InputError, match="judge"):
-        SafeBot(Script("Hello."), classifier=copy)
+        SafeBot(Script("Hello."), classifier=load_classifier("judge"))
     with pytest.raises(InputError, match="judge"):
-        create_app(Policy(classifier=str(classifier_folder("judge"))))
+        create_app(Policy(classifier=str(copy)))

@@ -11,6 +11,7 @@ from safe_dialog.review.config import ReviewConfig
 from safe_dialog.review.desk import Desk
 from safe_dialog.review.items import Item
 from safe_dialog.review.page import create_app
+from safe_dialog.server.settings import ServerSettings
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
 
@@ -27,7 +28,8 @@ def site(tmp_path):
             for text, unsafe in (("Doubtful.", 0.55), ("Plain.", 0.99))
         ]
         desk = Desk(items, 0.5, tmp_path / "labels.jsonl", ReviewConfig())
-        server = uvicorn.Server(uvicorn.Config(create_app(desk, MARKUP, key), log_level="warning"))
+        app = create_app(desk, MARKUP, ServerSettings(key=key))
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         listener = socket.create_server(("127.0.0.1", 0))
         running.append((server, threading.Thread(target=server.run, args=([listener],))))
         running[-1][1].start()

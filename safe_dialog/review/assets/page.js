@@ -29,8 +29,8 @@ async function post(path, body) {
       $("#key").focus();
       throw new Error("Enter the API key that the server was started with.");
     }
-    const state = await response.json();
-    if (!response.ok) throw new Error(state.error.message);
+    const state = await response.json().catch(() => ({ error: { message: "The server failed; see its terminal." } }));
+    if (state.error) throw new Error(state.error.message);
     $("#error").hidden = true;
     return state;
   } catch (error) {
