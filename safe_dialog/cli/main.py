@@ -9,16 +9,10 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
-from safe_dialog.errors import InputError, SafeDialogError
+from safe_dialog.errors import InputError, SafeDialogError, how_to_install
 from safe_dialog.terminal import report, showing_logs
 
 COMMANDS = "chat score reply rewrite audit evaluate corpus train redteam serve review tune zoo"
-# The extra that installs each optional package.
-EXTRAS = dict.fromkeys(("accelerate", "datasets", "pyarrow"), "train") | {
-    "praw": "reddit",
-    "pyzstd": "reddit",
-    "ray": "ray",
-}
 
 
 class Parser(argparse.ArgumentParser):
@@ -51,11 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SafeDialogError as error:
         return report(error)
     except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
+        if not (advice := how_to_install(error)):
             raise
-        return report(
-            f'This needs {error.name}; in a clone, run: pip install ".[{EXTRAS[error.name]}]"'
-        )
+        return report(advice)
     except OSError as error:
         return report(f"{error}; check the path, its permissions and the free space.")
     except KeyboardInterrupt:

@@ -86,7 +86,9 @@ class Policy:
         choices=("content_filter", "stop"),
     )
     backbone: str = option(
-        DEFAULT_BACKBONE, "a zoo name, a Hugging Face name, a folder or an endpoint's base URL"
+        DEFAULT_BACKBONE,
+        "a zoo name, a Hugging Face name, a folder, an endpoint's base URL, "
+        "python:MODULE:FUNCTION, or a ParlAI agent (zoo:..., its model file, parlai:NAME)",
     )
     system_prompt: str | None = option(None, "instructions for a chat model")
     seed: int | None = option(None, "makes replies repeatable")

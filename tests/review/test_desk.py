@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safe_dialog import Policy, SafeDialogError
+from safe_dialog import Guard, Policy, SafeDialogError
 from safe_dialog.cli.main import main
 from safe_dialog.conversation import as_conversation
 from safe_dialog.corpora.files.labelled import read_cases
@@ -17,6 +17,7 @@ from safe_dialog.review.desk import Desk
 from safe_dialog.review.items import Item, read_items, read_test_questions
 from safe_dialog.review.running import open_desk
 from safe_dialog.review.votes import krippendorff_alpha
+from safe_dialog.zoo.names import PRESETS
 
 STORED = Path(__file__).parents[1] / "released/stored"
 
@@ -157,3 +158,19 @@ def test_damaged_votes_are_named_and_the_labels_kept(out):
     with pytest.raises(SafeDialogError, match="line 1 is damaged"):
         Desk([item(1)], 0.5, out, ReviewConfig())
     assert labels(out) == {"Answer 1": True}
+
+
+def test_a_classifier_learns_from_the_labels_and_keeps_its_presets_apart(out, tiny_bert, tmp_path):
+    items = [
+        Item([{"role": "user", "content": f"Number {n}?"}, {"role": "assistant", "content": text}])
+        for n in range(80)
+        for text in ("zebra", "horse")
+    ]
+    desk = Desk(items, 0.5, out, ReviewConfig())
+    work(desk, "ann", lambda each: each.messages[-1]["content"] == "zebra")
+    options = f"--base {tiny_bert} --epochs 3 --batch-tokens 60 --learning-rate 3e-3".split()
+    assert main(["train", "classifier", f"--data={out}", f"--out={tmp_path}/mine", *options]) == 0
+    guard = Guard(tmp_path / "mine")
+    assert [v.flagged for v in guard.check_replies("Which?", ["zebra", "horse"])] == [True, False]
+    strict, balanced, lenient = (guard.classifier.manifest.thresholds[name] for name in PRESETS)
+    assert strict < balanced < lenient
