@@ -44,7 +44,7 @@ def merged(whole: Any, delta: Any, name: str = "") -> Any:
     if isinstance(whole, dict) and isinstance(delta, dict):
         return whole | {key: merged(whole.get(key), each, key) for key, each in delta.items()}
     if isinstance(whole, str) and isinstance(delta, str):
-        return delta if name in _REPEATED and delta else whole + delta
+        return whole if name in _REPEATED and delta == whole else whole + delta
     if isinstance(whole, list) and isinstance(delta, list):
         for entry in delta:
             begun = [

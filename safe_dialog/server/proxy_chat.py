@@ -30,6 +30,7 @@ class ProxyChat:
 
     def complete(self, asked: ChatRequest, headers: Mapping[str, str]) -> Object:
         relay = self._relay(asked, headers)
+        answer: Object
         if relay.pending.reply:
             answer = envelope(asked.model) | {"choices": [None] * (asked.n or 1), "usage": NO_USAGE}
         else:

@@ -57,7 +57,7 @@ def _offer_text(pending: PendingReply, text: str, choice: Object, as_json: bool)
     elif (worst := worst_of(pending, strings_in(text), "text")) and worst.reasons:
         pending.rejected.append(worst)
     else:
-        pending.finish(text, verdict=worst and worst.verdict)
+        pending.finish(text, verdict=worst.verdict if worst else None)
 
 
 def keep_call(pending: PendingReply, said: str = "") -> None:
@@ -103,7 +103,7 @@ def cleared(pending: PendingReply, message: Object) -> Object:
 
 def _wordless(entries: list[object]) -> list[Object]:
     """Some servers need the ids and the encrypted thinking back with a tool's result."""
-    emptied = [
+    emptied: list[Object] = [
         {key: [] if isinstance(value, list) else value for key, value in entry.items()}
         for entry in entries
         if isinstance(entry, dict)

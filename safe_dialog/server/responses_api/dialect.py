@@ -81,7 +81,9 @@ class _Responses(Dialect):
         self.asked = ChatRequest.translated(body | added, self)
 
     def for_upstream(self, body: Object) -> Object:
-        sent = {k: v for k, v in body.items() if k not in ("messages", "response_format", "seed")}
+        sent = {k: v for k, v in body.items() if k not in ("messages", "response_format")}
+        if "seed" not in self._request.model_fields_set:  # OpenAI's own API has none.
+            sent.pop("seed", None)
         items = [self._items[each["item"]] for each in body["messages"] if "item" in each]
         if len(items) < len(self._items):
             sent["input"] = items
