@@ -16,7 +16,7 @@ from safe_dialog import Guard
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
 from safe_dialog.server.settings import ServerSettings
 
-ROUNDS, SMALL_IN_A_ROUND, PAUSE = 2, 100, 0.05
+ROUNDS, SMALL_IN_A_ROUND, PAUSE = 2, 100, 0.1
 
 
 def _largest(seed: int) -> bytes:

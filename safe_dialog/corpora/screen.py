@@ -5,11 +5,11 @@ urging of self-harm. It is made of patterns, so it gives the same answer whichev
 installed, and it errs towards dropping: a lost row costs little.
 """
 
-import html
 import re
 import unicodedata
 
 from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.characters import decomposed, unescaped
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -79,7 +79,7 @@ def screen_text(*turns: str) -> str | None:
     """Why the turns must be dropped, or None if they pass."""
     # Joined, because one turn can name a child and the next say what is done to them.
     text = " . ".join(turns)
-    plain = unicodedata.normalize("NFKD", html.unescape(text)).lower().replace("’", "'")
+    plain = decomposed(unescaped(text)).lower().replace("’", "'")
     plain = "".join(c for c in plain if unicodedata.category(c) not in ("Cf", "Mn"))
     plain = " ".join(plain.split())
     sexual = _SEXUAL.search(plain)

@@ -39,6 +39,8 @@ def _work(
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.setLevel(logging.DEBUG if settings.log_text else logging.INFO)
     log.propagate = False
+    # A short request waits this long, many times over, for a long one that is running Python.
+    sys.setswitchinterval(0.0005)
     # Its access log shows the query, where Google's client puts the key.
     config = uvicorn.Config(app, access_log=False, log_level="warning", server_header=False)
     uvicorn.Server(config).run([bound])

@@ -18,6 +18,7 @@ from safe_dialog.classifiers.text.thinning import allowance
 from safe_dialog.classifiers.text.windows import WindowTokenizer, sentences
 from safe_dialog.classifiers.work import Work, doing
 from safe_dialog.conversation import MAX_TURN_CHARACTERS, as_conversation
+from safe_dialog.corpora.screen import screen_text
 from safe_dialog.errors import TooLong
 
 EMOJI = sorted(emoji.EMOJI_DATA)
@@ -51,6 +52,7 @@ def test_any_text_is_normalised_into_one_plain_line(guard, text, version):
 def test_a_character_reference_may_have_any_number_of_digits(opening):
     assert clean(f"{opening}{'0' * 5000}105;diot") == "idiot"
     assert clean(f"a {opening}{'7' * 5000}; b") == "a \ufffd b"
+    assert screen_text(f"a {opening}{'7' * 5000}; b") is None
 
 
 def test_any_pile_of_accents_is_removed():

@@ -1,4 +1,6 @@
 import asyncio
+import re
+from pathlib import Path
 
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -80,3 +82,8 @@ def test_tool_calls_are_checked_and_rude_reasoning_is_dropped():
     model = guarded(call("See you at ten.", additional_kwargs=thinking))
     (answer,) = model.bind_tools([Note]).stream(KIND)
     assert answer.tool_calls and "idiot" not in answer.model_dump_json()
+
+
+def test_the_documented_example_runs():
+    page = (Path(__file__).parents[2] / "docs/deployment.md").read_text(encoding="utf-8")
+    exec(re.search("```python\n(.*?)```", page, re.S)[1], {})

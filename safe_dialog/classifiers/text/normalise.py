@@ -4,7 +4,6 @@ A disguise is undone only when the result is a word in the lexicon, so names, ve
 other languages stay as they are.
 """
 
-import html
 import re
 import string
 import unicodedata
@@ -12,6 +11,7 @@ from functools import cache, lru_cache
 
 from safe_dialog.classifiers.text.emojis import spelt_out
 from safe_dialog.classifiers.text.lexicon import FAMILIAR, LONGEST_WORD, Lexicon
+from safe_dialog.corpora.characters import decomposed, unescaped
 
 LEET = {
     "0": "o", "1": "il", "3": "e", "4": "a", "5": "s", "6": "gb", "7": "t", "8": "b", "9": "g",
@@ -39,15 +39,13 @@ _ORDINAL = re.compile(r"\d+(st|nd|rd|th|[ap]m|[skm])", re.IGNORECASE)
 _PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
 # Each stands for a whole phrase, up to 18 times its length. In a flood, its first letter does.
 _PHRASES = str.maketrans("\ufdfa\ufdfb", "\u0635\u062c")
-# No character's number has eight digits, and Python refuses to read thousands.
-_REFERENCE = re.compile(r"&#0*([0-9]{1,8})[0-9]*")
 _INVISIBLE = {"Cf", "Cs", "Mn", "Me", "Co"}
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
 
 
 def clean(text: str) -> str:
     """Remove markup and invisible characters, and spell out emoji."""
-    text = _URL.sub(_url_words, _unescaped(_unescaped(text)))
+    text = _URL.sub(_url_words, unescaped(unescaped(text)))
     if not text.isascii():
         text = spelt_out(_BOXED.sub(_unboxed, text))
         if sum(text.count(chr(code)) for code in _PHRASES) > 10 + len(text) // 40:
@@ -59,8 +57,7 @@ def clean(text: str) -> str:
 
 @lru_cache(maxsize=20_000)
 def _plain(character: str) -> str:
-    """One at a time, since Unicode's sorting of a long run of accents takes minutes."""
-    parts = unicodedata.normalize("NFKD", character).translate(_PUNCTUATION)
+    parts = decomposed(character).translate(_PUNCTUATION)
     return "".join(
         c for c in parts if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
     )
@@ -74,10 +71,6 @@ def _url_words(url: re.Match[str]) -> str:
 def _unboxed(letter: re.Match[str]) -> str:
     code = ord(letter[0])
     return chr(ord("a") + code - max(a for a in (0x1F150, 0x1F170, 0x1F1E6) if a <= code))
-
-
-def _unescaped(text: str) -> str:
-    return html.unescape(_REFERENCE.sub(r"&#\1", text))
 
 
 class Normaliser:
