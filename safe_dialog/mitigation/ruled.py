@@ -80,8 +80,9 @@ class RuledClassifier(Classifier):
         text = self._masked(text)
         with current_work().step():
             visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
-            found = self.blocked.search(unicodedata.normalize("NFKC", visible))
-            return bool(found or self.blocked.search(self.undisguise(text)))
+            # In pieces, since a long run of accents takes quadratic time.
+            plain = re.sub(r"\S{1,200}", lambda run: unicodedata.normalize("NFKC", run[0]), visible)
+            return bool(self.blocked.search(plain) or self.blocked.search(self.undisguise(text)))
 
     def _with_terms(self, turn: Turn, verdict: Verdict) -> Verdict:
         if verdict.evidence and verdict.evidence not in turn.text:
