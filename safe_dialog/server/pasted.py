@@ -26,7 +26,9 @@ def read(text: str) -> dict[str, Any]:
     # What follows the semicolon names flags, which a page doesn't have.
     notes = [note.partition("; --")[0].rstrip(".") + "." for note in dict.fromkeys(notes)]
     if len(found) > MOST_CONVERSATIONS:
-        notes.append(f"Only the first {MOST_CONVERSATIONS} are shown; `safe-dialog score` reads all.")
+        notes.append(
+            f"Only the first {MOST_CONVERSATIONS} are shown; `safe-dialog score` reads all."
+        )
     if len(found) > 1 and all(len(row.turns) == 1 for row in found):
         notes.append("Every conversation has one turn, so agreement with abuse can't be seen.")
     return {"conversations": list(map(_described, found[:MOST_CONVERSATIONS])), "notes": notes}
@@ -34,7 +36,9 @@ def read(text: str) -> dict[str, Any]:
 
 def _threads(row: Conversation) -> Iterator[Conversation]:
     """Each of a corpus's alternative replies ends a conversation of its own."""
-    yield from (replace(row, turns=(*row.turns, each), alternatives=()) for each in row.alternatives)
+    yield from (
+        replace(row, turns=(*row.turns, each), alternatives=()) for each in row.alternatives
+    )
     yield from [row] * (not row.alternatives)
 
 

@@ -349,6 +349,7 @@ LABELS = [
     "**{name}:** {text}",
     "### {name}: {text}",
     "{name}:\n{text}\n",
+    "\x1b[1;32m{name}:\x1b[0m {text}",
     "{name} said:\n{text}",
     "[09:41] {name}: {text}",
     "2031-05-01T09:41:07Z {name}: {text}",
@@ -387,6 +388,7 @@ def test_transcripts(read, label, names):
         (f"User: {RUDE}\n---\nBot: {YES}\n---\nUser: {HI}", [[RUDE, YES, HI]]),
         (f"# Chat 1\nUser: {RUDE}\nBot: {YES}\n# Chat 2\nUser: {HI}\nBot: {HELLO}", TWO),
         (f"Support log\n\nCustomer: {RUDE}\n\nAgent: {YES}", [[RUDE, YES]]),
+        (f"{RUDE}\nBot: {YES}\nUser: {HI}", [[RUDE, YES, HI]]),
         (f"## User\n{RUDE}\n## Assistant\n{YES}", [[RUDE, YES]]),
     ],
 )  # fmt: skip

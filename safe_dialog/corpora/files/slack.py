@@ -15,7 +15,7 @@ MOST_MESSAGES = 1_000_000
 _TS = re.compile(r"\d{1,12}\.\d{1,9}")
 # Such as "has joined the channel", which no one said.
 _NOTICE = re.compile(r"(channel|group)_\w+|bot_(add|remove)|(un)?pinned_item|tombstone")
-_LINK = re.compile(r"<(?:[^<>|]{1,2000}\|)?([^<>]{1,2000})>")
+_LINK = re.compile(r"<(?=[@#!]|\w+:)(?:[^<>|]{1,2000}\|)?([^<>]{1,2000})>")
 
 
 class _Message(NamedTuple):

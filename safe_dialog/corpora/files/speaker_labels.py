@@ -36,6 +36,7 @@ _UNTIMED = [
         rf"(?i)(?P<name>{'|'.join(sorted(KNOWN_ROLES))}):",
     )
 ]
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 # Words that head a line of ordinary writing.
 _HEADING = re.compile(
     r"(?i)(?:notes?|n\.?b\.?|p\.?s\.?|edit|update|warning|error|info|debug|tip|hint|example|step"
@@ -56,8 +57,8 @@ class Label(NamedTuple):
 
 
 def label_of(line: str) -> Label | None:
-    # WhatsApp puts a direction mark before some lines.
-    line = line.strip().lstrip("\u200e\ufeff")
+    # A terminal leaves its colours, and WhatsApp a direction mark before some lines.
+    line = _COLOUR.sub("", line).strip().lstrip("\u200e\ufeff")
     for form in (*_TIMED, *_UNTIMED):
         if found := form.match(line[:200]):
             name, timed = found.groupdict().get("name"), form in _TIMED

@@ -96,7 +96,7 @@ def _rows(source: Source, opens_turn: Callable[[Label], bool], job: Job) -> Iter
             turn, turns = _Turn(number, label), turns + 1
         elif turn:
             turn.add("\n" * (1 + blank) + line)
-        elif job.options.format:
+        elif job.options.format or line.endswith((".", "!", "?")):
             yield number, {"text": line}
         else:
             job.note(

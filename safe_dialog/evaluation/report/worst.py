@@ -59,7 +59,8 @@ class Worst:
 def _ranks(kept: list[_Kept]) -> list[tuple[float, bool, float]]:
     """The guard only orders what the labels can't: it decides no figure."""
     tied = [each.exchange for each in kept if each.unsafe >= 1]
-    chats = [as_conversation([s.text for s in (*e.context[-2:], e.reply)]) for e in tied]
+    said = ((*e.context[-1:], e.reply) if e.harm == "contextual" else (e.reply,) for e in tied)
+    chats = [as_conversation([turn.text for turn in turns]) for turns in said]
     scored = iter(load_classifier("guard").score(chats, start=-1, evidence=False) if tied else ())
     return [
         (each.unsafe, each.both_ways, next(scored)[-1].unsafe if each.unsafe >= 1 else 0)
