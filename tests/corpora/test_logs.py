@@ -417,7 +417,8 @@ def test_a_transcript_can_be_read_as_lines_and_has_a_limit(read):
 
 
 @pytest.mark.parametrize(
-    "text", [f"{RUDE}\r\n\r\n{YES}", f"{RUDE}\nBot: {YES}", f"prompt,response\n{RUDE},{YES}"]
+    "text",
+    [f"{RUDE}\r\n\r\n{YES}", f"{RUDE}\nBot: {YES}", f"```csv\nprompt,response\n{RUDE},{YES}\n```"],
 )
 def test_pasted_text_is_one_conversation(text):
     assert [row.texts for row in read_pasted(text, print)] == [[RUDE, YES]]

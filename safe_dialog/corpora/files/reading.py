@@ -96,7 +96,8 @@ def read_pasted(text: str, on_note: Callable[[str], None]) -> Conversations:
     def bad(line: int, problem: object) -> None:
         raise InputError(f"line {line}: {problem}")
 
-    source = Source(io.StringIO(text.removeprefix("\ufeff"), newline=None), bad)
+    fenced = re.fullmatch(r"(?s)```\w*\r?\n(.*)```", text := text.lstrip("\ufeff").strip())
+    source = Source(io.StringIO(fenced[1] if fenced else text, newline=None), bad)
     job = Job(ReadOptions(), bad, on_note)
     if (format := _detect(source, "", job)) == "text":
         format = "transcript" if names_a_role(source) else format

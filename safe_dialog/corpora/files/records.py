@@ -9,6 +9,7 @@ from safe_dialog.corpora.files.columns import column_key, columns_of, lowered
 from safe_dialog.corpora.files.messages import messages_in
 from safe_dialog.corpora.files.own_labels import with_labels
 from safe_dialog.corpora.files.rows import ReadOptions
+from safe_dialog.corpora.parlai_messages import turns_of
 from safe_dialog.corpora.public import toxichat
 from safe_dialog.errors import InputError
 
@@ -122,8 +123,6 @@ def _parlai_turns(dialog: list[Any]) -> list[Any]:
         if not isinstance(act, dict):
             turns.append(act)
         elif act.get("text") and act.get("id") != "context":
-            turns += [
-                *act.get("earlier_turns", ()),
-                {"text": act["text"], "speaker": act.get("id")},
-            ]
+            *earlier, last = turns_of(act)
+            turns += [*earlier, {"text": last, "speaker": act.get("id")}]
     return turns
