@@ -43,10 +43,13 @@ class Connection:
         headers = {"content-type": "application/json", **(headers or {})}
         request = self._client.build_request(method, path, content=content, headers=headers)
         request.headers.pop("cookie", None)  # One user's cookies must not go out for another.
-        response = self._client.send(request, stream=bool(body and body.get("stream")))
+        response = self._exchange(request, bool(body and body.get("stream")))
         if not response.is_success:
             response.read()
         return response
+
+    def _exchange(self, request: httpx.Request, stream: bool) -> httpx.Response:
+        return self._client.send(request, stream=stream)
 
     def without_key(self, text: str) -> str:
         """Servers quote a bad key back."""

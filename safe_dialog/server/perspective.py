@@ -80,7 +80,7 @@ class AnalyzeRequest(_AboutAComment):
 
 class Score(_Message):
     # Google's JSON leaves out a zero.
-    value: float = Field(0.0, ge=0, le=1)
+    value: float = Field(default=0.0, ge=0, le=1)
 
 
 class SpanScore(_Message):

@@ -48,7 +48,7 @@ def supervise(count: int, serve: Serving, bound: socket.socket, ready: Callable[
             start(count - 1)
             ready()
             while True:
-                for ended in set(wait(workers)).intersection(workers):
+                for ended in workers.keys() & wait(workers):
                     (worker := workers.pop(ended)).join()
                     logger.warning("A worker ended with status %s; replacing it.", worker.exitcode)
                     mark_process_dead(worker.pid, folder)

@@ -1,12 +1,12 @@
 """A post or a comment, cleaned as in the ToxiChat paper. Its author is never read."""
 
-import html
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from numpy import base_repr
 
+from safe_dialog.corpora.characters import unescaped
 from safe_dialog.errors import InputError
 
 MOST_POST_WORDS, MOST_COMMENT_WORDS = 70, 50
@@ -45,7 +45,7 @@ class Item(NamedTuple):
 
 def cleaned(text: str) -> str:
     for _ in range(2):  # Reddit escapes text once, and some scrapers again.
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+        text = _ENTITY.sub(lambda entity: unescaped(entity[0]), text)
     text = _LINK_TO_USER.sub(USER, _NOT_OWN_WORDS.sub("", text))
     text = _ADDRESS.sub(URL, _LINK.sub(rf"\1 {URL}", text)).replace(f"{URL} {URL}", URL)
     lines = (" ".join(line.split()) for line in _MENTION.sub(USER, text).splitlines())
