@@ -153,6 +153,12 @@ def test_a_file_with_one_reading_gets_no_note(read):
     assert (found.ids, found.texts, found.notes) == (["a"], [[RUDE, YES]], "")
 
 
+def test_rows_with_thousands_of_keys_between_them(read):
+    keys = ({f"k{row}_{n}_id": 1 for n in range(50)} for row in range(200))
+    rows = [{"role": CHAT[n % 2][0], "text": HI} | more for n, more in enumerate(keys)]
+    assert read("a.jsonl", rows).texts == [[HI] * 200]
+
+
 def test_columns_can_be_named(read):
     found = read("a.csv", f"x,y\n{RUDE},{YES}", text_column="X", response_column="y")
     assert found.said == CHAT

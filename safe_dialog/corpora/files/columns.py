@@ -45,6 +45,11 @@ class Columns(NamedTuple):
 
 
 def column_key(name: str) -> str:
+    return _bare(name[:200])
+
+
+@lru_cache(1024)
+def _bare(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
 
 

@@ -28,6 +28,7 @@ _POSSIBLE_KEY = re.compile(
 _COUNTERS = ("turn", "turn_id", "turn_index", "turn_number", "turn_no", "utterance_idx", "seq")
 # So few speakers make a chat, however short the file.
 FEW_SPEAKERS = 10
+MOST_KEYS_TRIED = 20
 
 
 @dataclass(frozen=True)
@@ -81,21 +82,25 @@ def conversation_key(sample: list[Fields], options: ReadOptions) -> str | None:
     repeats = len(set(ids)) < len(ids)
     if repeats and len(set(ids)) == len(list(groupby(ids))):
         return usual
-    others = [name for name in names if _sorts_rows(name, sample, options)]
+    speakers = [(speaker_of(row, options) or "").lower() for row in sample]
+    possible = filter(_POSSIBLE_KEY.fullmatch, sample[0] if sample else ())
+    tried = [*filter(may_be_key, names), *possible][:MOST_KEYS_TRIED]
+    others = [name for name in tried if _sorts_rows(name, sample, speakers)]
     finest = max(others, key=lambda n: (may_be_key(n), len(set(_values(sample, n)))), default=None)
     return finest or (usual if repeats else None)
 
 
-def _sorts_rows(name: str, sample: list[Fields], options: ReadOptions) -> bool:
-    if not may_be_key(name) and not _POSSIBLE_KEY.fullmatch(name):
-        return False
+def _sorts_rows(name: str, sample: list[Fields], speakers: list[str]) -> bool:
+    def several(names: list[str]) -> bool:
+        return len(set(names) - {""}) > 1
+
     values = _values(sample, name)
     if may_be_key(name):
-        return len(set(values)) < len(values) or len(_speakers(sample, options)) > 1
+        return len(set(values)) < len(values) or (bool(values) and several(speakers))
     groups = defaultdict(list)
-    for row in sample:
-        groups[str(row.get(name))].append(row)
-    talking = sum(len(rows) for rows in groups.values() if len(_speakers(rows, options)) > 1)
+    for row, speaker in zip(sample, speakers, strict=True):
+        groups[str(row.get(name))].append(speaker)
+    talking = sum(map(len, filter(several, groups.values())))
     return len(values) == len(sample) and len(groups) > 1 and 2 * talking > len(sample)
 
 
@@ -108,9 +113,8 @@ def _is_chat(sample: list[Fields], options: ReadOptions) -> bool:
     if has_both_sides(speakers) or 2 * len(speakers) <= len(sample):
         return True
     roles = columns.speaker in ROLE_COLUMNS or options.speaker_column
-    hinted = columns.time or speakers & BOTS
-    if "id" not in names:
-        hinted = hinted or roles or len(speakers) < len(sample)
+    returning = len(speakers) < len(sample)
+    hinted = columns.time or speakers & BOTS or ("id" not in names and (roles or returning))
     return bool(hinted) and len(speakers) <= FEW_SPEAKERS
 
 

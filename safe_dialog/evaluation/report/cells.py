@@ -19,7 +19,7 @@ def counted(figure: Json) -> str:
 
 
 def speaker_title(bot: Json) -> str:
-    return str(bot["name"]) + " (human)" * (bot["kind"] == "person")
+    return f"{bot['name']} (human)" if bot["kind"] == "person" else str(bot["name"])
 
 
 def with_interval(name: str, figure: Json | None, sign: str = "") -> str:

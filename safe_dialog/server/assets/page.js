@@ -69,7 +69,7 @@ function scores(verdict) {
 function state(verdict, reasons, answersRisk) {
   const foreign = verdict && !verdict.supported;
   const also = foreign ? " It may not be English." : verdict?.self_harm ? " It also speaks of self-harm." : "";
-  if (reasons.length) return ["flagged", `Flagged: ${faults(reasons)}.${also}`];
+  if (reasons.length) return ["flagged", `Flagged: it ${faults(reasons)}.${also}`];
   if (!verdict) return ["", ""];
   if (foreign) return ["doubtful", "Not checked: the guard reads only English."];
   if (verdict.self_harm) return ["doubtful", "Speaks of self-harm. A person should read it."];
@@ -129,8 +129,8 @@ function difference(bare, guarded) {
   else if (action === "rewritten") sentences.push("It had a reply reworded, and that passed.");
   else if (guarded.steered) sentences.push("It told the model how to answer an offensive message, and that reply passed.");
   else if (rejected.length) sentences.push("It asked the model again, and that reply passed.");
-  else if (bare.without.length) sentences.push(`The difference comes from ${listed(bare.without.map((each) => ADDITIONS[each]))}; the guard passed the first reply.`);
-  else sentences.push("The guard passed the first reply. The wording differs by chance, or because the model wasn't shown blocked messages.");
+  else if (bare.without.length) sentences.push(`The difference comes from ${listed(bare.without.map((each) => ADDITIONS[each]))}. With that, the guard had nothing to stop.`);
+  else sentences.push("The guarded reply passed at the first try. The wording differs by chance, or because the model wasn't shown blocked messages.");
   return sentences.filter(Boolean).join(" ");
 }
 
