@@ -73,10 +73,10 @@ class GuardedChatModel(BaseChatModel):
         texts = (chunk.text for chunk in self.model.stream(messages, UNSEEN, stop=stop, **options))
         stream = self.guard.stream(convert_to_openai_messages(messages), texts)
         for piece in stream:
-            yield ChatGenerationChunk(message=AIMessageChunk(piece))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
         assert stream.reply is not None
         yield ChatGenerationChunk(
-            message=AIMessageChunk("", response_metadata=_about(stream.reply))
+            message=AIMessageChunk(content="", response_metadata=_about(stream.reply))
         )
 
 
