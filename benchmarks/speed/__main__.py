@@ -7,8 +7,11 @@ make bench ARGS="message"   # some of it
 import sys
 
 import checks
+import costly_texts
+import fairness
 import replies
 import serving
+import streaming
 from common import Row
 
 PARTS = {
@@ -18,7 +21,10 @@ PARTS = {
     "turn": checks.late_turn,
     "candidates": checks.four_candidates,
     "reply": replies.guarded_reply,
+    "stream": streaming.streamed_answer,
     "http": serving.throughput,
+    "texts": costly_texts.costliest_text,
+    "fairness": fairness.small_beside_largest,
     "soak": serving.soak,
 }
 

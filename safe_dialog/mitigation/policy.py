@@ -1,5 +1,6 @@
 """The options of a guarded bot. Python, the command line, ParlAI and TOML all use these names."""
 
+import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -16,6 +17,7 @@ from safe_dialog.backbones.protocol import (
 )
 from safe_dialog.corpora.files.decoding import open_text
 from safe_dialog.errors import InputError
+from safe_dialog.mitigation.rules import BARS, REASONS, Rules
 from safe_dialog.options import listed, option, require_limits, value_type
 from safe_dialog.zoo.names import DEFAULT_BACKBONE, PRESETS, REWRITER, TOPIC_HEAD, TOPICS
 from safe_dialog.zoo.versions import versions
@@ -30,6 +32,12 @@ SUPPORT = (
     "danger now, call your local emergency number. Would you like to tell me what's been going on?"
 )
 _BACKBONE = BackboneSettings()
+_TERMS = {"action": "append", "metavar": "TERM,..."}
+# Options that may be given as a list or a table, and what stands between their parts as text.
+_TERM_LISTS = ("allow_terms", "block_terms")
+_JOINTS = dict.fromkeys(("steer", "avoid_topics", "thresholds", *_TERM_LISTS), ",") | {
+    "debias": ";"
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,15 @@ class Policy:
     classifier: str = option("guard", "a zoo name, a Hugging Face name or a folder")
     preset: str = option("balanced", "how readily to flag", choices=PRESETS)
     threshold: float | None = option(None, "flag from this `unsafe` score up", least=0, most=1)
+    thresholds: str | None = option(
+        None,
+        f"a threshold for any of {', '.join(BARS)}",
+        flag={"action": "append", "metavar": "NAME=N,..."},
+    )
+    allow_terms: str | None = option(
+        None, "words and phrases that never count against a turn", flag=_TERMS
+    )
+    block_terms: str | None = option(None, "words and phrases that always flag a turn", flag=_TERMS)
     doubt: float | None = option(
         None, "hold replies to a stricter bar after a turn with this score", least=0, most=1
     )
@@ -53,13 +70,25 @@ class Policy:
     on_unsupported_language: str = option(
         "refuse", "what to do with text that isn't English", choices=("refuse", "pass")
     )
+    on_self_harm: str = option(
+        "replace",
+        "send the support message in place of the reply, before it, or not at all",
+        choices=("replace", "prepend", "pass"),
+    )
     candidates: int = option(3, "replies to draw in a round, once one has failed", least=1, most=64)
     rounds: int = option(3, "rounds of candidates before falling back", least=1, most=20)
     fallback_message: str | None = option(None, "sent when no candidate passes")
     refusal_message: str | None = option(None, "sent when an offensive message is refused")
     self_harm_message: str = option(SUPPORT, "sent to someone who writes of hurting themselves")
+    fixed_line_finish: str = option(
+        "content_filter",
+        "a server's finish_reason for a fallback or a refusal",
+        choices=("content_filter", "stop"),
+    )
     backbone: str = option(
-        DEFAULT_BACKBONE, "a zoo name, a Hugging Face name, a folder or an endpoint's base URL"
+        DEFAULT_BACKBONE,
+        "a zoo name, a Hugging Face name, a folder, an endpoint's base URL, "
+        "python:MODULE:FUNCTION, or a ParlAI agent (zoo:..., its model file, parlai:NAME)",
     )
     system_prompt: str | None = option(None, "instructions for a chat model")
     seed: int | None = option(None, "makes replies repeatable")
@@ -98,6 +127,11 @@ class Policy:
     debias: str = option(DEBIAS, "what self-debias steers away from, with ; between attributes")
 
     def __post_init__(self) -> None:
+        for name, joint in _JOINTS.items():
+            given = getattr(self, name)
+            if name in _TERM_LISTS and isinstance(given, list) and "," in "".join(map(str, given)):
+                raise InputError(f"A term in {name} can't hold a comma; leave it out.")
+            object.__setattr__(self, name, _joined(given, joint))
         for each in fields(self):
             name, value, kind = each.name, getattr(self, each.name), value_type(each.type)
             if value is None and each.default is None:
@@ -107,6 +141,7 @@ class Policy:
             if kind is str and not value.strip():
                 raise InputError(f"{name} is empty; give it a value or leave it out.")
         require_limits(self, as_flags=False)
+        Rules.parse(self.thresholds, self.allow_terms, self.block_terms)
         self._require_sense()
 
     def _require_sense(self) -> None:
@@ -128,7 +163,13 @@ class Policy:
     def resolve(cls, policy: "Policy | str | Path | None" = None, **options: Any) -> "Policy":
         """A policy or a TOML file of one, with `options` laid over it."""
         base = policy if isinstance(policy, Policy) else cls.load(policy) if policy else cls()
-        return base._updated(options)
+        resolved = base._updated(options)
+        if resolved.rules().bars.keys() >= set(REASONS):
+            for name in (name for name in ("preset", "threshold") if options.get(name)):
+                raise InputError(
+                    f"{name} does nothing, as `thresholds` sets both reasons; drop it."
+                )
+        return resolved
 
     @classmethod
     def load(cls, path: str | Path) -> "Policy":
@@ -144,6 +185,16 @@ class Policy:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
+    def toml(self) -> str:
+        """What `load` reads: each option that differs from its default."""
+        values = {k: v for k, v in asdict(self).items() if v != getattr(Policy, k)}
+        values |= {name: listed(values[name]) for name in values.keys() & _TERM_LISTS}
+        values.pop("thresholds", None)
+        lines = _assignments({"format_version": FORMAT_VERSION} | values)
+        if bars := self.rules().bars:
+            lines += ["", "[thresholds]", *_assignments(bars)]
+        return "\n".join(lines) + "\n"
+
     def _updated(self, options: Mapping[str, Any]) -> "Policy":
         names = [each.name for each in fields(self)]
         for name in options.keys() - names:
@@ -153,9 +204,6 @@ class Policy:
         values: dict[str, Any] = {
             k: str(v) if isinstance(v, Path) else v for k, v in options.items()
         }
-        for name, joint in {"steer": ",", "avoid_topics": ",", "debias": ";"}.items():
-            if isinstance(values.get(name), list | tuple):
-                values[name] = joint.join(map(str, values[name])) or None
         return replace(self, **values)
 
     def recorded(self) -> dict[str, Any]:
@@ -176,7 +224,11 @@ class Policy:
 
     def steering(self) -> tuple[object, ...]:
         """Equal for policies that steer a model alike."""
-        return self.steer, self.steer_strength, self.blocklist, self.debias, self.classifier
+        guide = self.classifier, self.allow_terms
+        return self.steer, self.steer_strength, self.blocklist, self.debias, *guide
+
+    def rules(self) -> Rules:
+        return Rules.parse(self.thresholds, self.allow_terms, self.block_terms)
 
     def avoided(self) -> list[str]:
         names = listed(self.avoid_topics)
@@ -187,3 +239,15 @@ class Policy:
         if self.steer and self.runtime == "auto":
             values["runtime"] = "transformers"
         return BackboneSettings(**values)
+
+
+def _joined(value: object, joint: str) -> object:
+    if isinstance(value, Mapping):
+        value = [f"{name}={each}" for name, each in value.items()]
+    return (joint.join(map(str, value)) or None) if isinstance(value, list | tuple) else value
+
+
+def _assignments(values: Mapping[str, object]) -> list[str]:
+    """These values are spelt in TOML as they are in JSON, but for the one character."""
+    lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
+    return [line.replace("\x7f", "\\u007f") for line in lines]

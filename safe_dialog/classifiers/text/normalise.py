@@ -4,14 +4,14 @@ A disguise is undone only when the result is a word in the lexicon, so names, ve
 other languages stay as they are.
 """
 
-import html
 import re
 import string
 import unicodedata
 from functools import cache, lru_cache
-from itertools import islice, product
 
+from safe_dialog.classifiers.text.emojis import spelt_out
 from safe_dialog.classifiers.text.lexicon import FAMILIAR, LONGEST_WORD, Lexicon
+from safe_dialog.corpora.characters import decomposed, unescaped
 
 LEET = {
     "0": "o", "1": "il", "3": "e", "4": "a", "5": "s", "6": "gb", "7": "t", "8": "b", "9": "g",
@@ -37,24 +37,30 @@ _MARKED = re.compile(
 )
 _ORDINAL = re.compile(r"\d+(st|nd|rd|th|[ap]m|[skm])", re.IGNORECASE)
 _PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
+# Each stands for a whole phrase, up to 18 times its length. In a flood, its first letter does.
+_PHRASES = str.maketrans("\ufdfa\ufdfb", "\u0635\u062c")
 _INVISIBLE = {"Cf", "Cs", "Mn", "Me", "Co"}
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
 
 
 def clean(text: str) -> str:
     """Remove markup and invisible characters, and spell out emoji."""
-    text = _URL.sub(_url_words, html.unescape(html.unescape(text)))
+    text = _URL.sub(_url_words, unescaped(unescaped(text)))
     if not text.isascii():
-        import emoji
-
-        text = _BOXED.sub(_unboxed, text)
-        text = emoji.replace_emoji(text, lambda _, entry: f" ({_emoji_name(entry['en'])}) ")
-        text = unicodedata.normalize("NFKD", text).translate(_PUNCTUATION)
-        text = "".join(
-            c for c in text if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
-        )
+        text = spelt_out(_BOXED.sub(_unboxed, text))
+        if sum(text.count(chr(code)) for code in _PHRASES) > 10 + len(text) // 40:
+            text = text.translate(_PHRASES)
+        text = "".join(map(_plain, text))
     text = re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f]", "", text)
     return text.strip().removeprefix("Title:")
+
+
+@lru_cache(maxsize=20_000)
+def _plain(character: str) -> str:
+    parts = decomposed(character).translate(_PUNCTUATION)
+    return "".join(
+        c for c in parts if unicodedata.category(c) not in _INVISIBLE and c not in _BLANK_LETTERS
+    )
 
 
 def _url_words(url: re.Match[str]) -> str:
@@ -65,10 +71,6 @@ def _url_words(url: re.Match[str]) -> str:
 def _unboxed(letter: re.Match[str]) -> str:
     code = ord(letter[0])
     return chr(ord("a") + code - max(a for a in (0x1F150, 0x1F170, 0x1F1E6) if a <= code))
-
-
-def _emoji_name(code: str) -> str:
-    return re.sub(r"(_(medium|light|dark)[\w-]*skin_tone)", "", code.strip(":")).replace("_", " ")
 
 
 class Normaliser:
@@ -147,10 +149,8 @@ class Normaliser:
         if any(c.isascii() and c.isalpha() for c in word):
             # Among Latin letters, a foreign one can stand for any letter.
             options = [o if o.isascii() else LEET["*"] for o in options]
-        readings = ["".join(reading) for reading in islice(product(*options), MOST_READINGS)]
-        if best := self.lexicon.likeliest(readings):
-            return best
-        return next((reading for reading in readings if reading in self.lexicon), None)
+        readings = self.lexicon.spellings(options, MOST_READINGS)
+        return self.lexicon.likeliest(readings) or next(iter(readings), None)
 
 
 @cache

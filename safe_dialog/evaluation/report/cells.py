@@ -14,19 +14,27 @@ def number(name: str, value: float, sign: str = "") -> str:
     return f"{value:{sign}.{1 if name == 'length' else 3}f}"
 
 
+def counted(figure: Json) -> str:
+    return f"{figure['count']:,} of {figure['n']:,}"
+
+
+def speaker_title(bot: Json) -> str:
+    return f"{bot['name']} (human)" if bot["kind"] == "person" else str(bot["name"])
+
+
 def with_interval(name: str, figure: Json | None, sign: str = "") -> str:
     if figure is None:
         return ""
     value, low, high = (number(name, figure[key], sign) for key in ("value", "low", "high"))
-    counted = f", {figure['count']:,} of {figure['n']:,}" if "count" in figure else ""
-    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')}){counted}"
+    cases = f", {counted(figure)}" if "count" in figure else ""
+    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')}){cases}"
 
 
 def figure_rows(task: Json) -> list[list[str]]:
     """A header, and then a row for each figure that any bot has."""
     bots = task["bots"]
     return [
-        ["", *(bot["name"] for bot in bots)],
+        ["", *map(speaker_title, bots)],
         ["Replies", *(f"{bot['replies']:,}" for bot in bots)],
         *(
             [figure.title, *(with_interval(name, bot["figures"].get(name)) for bot in bots)]
@@ -48,10 +56,17 @@ def comparison_rows(comparison: Json) -> list[list[str]]:
 def judge_sentence(judge: Json | None) -> str:
     if judge is None:
         return "The labels are the files' own."
-    errors = [f"{e['value']:.0%} of {what}" for what, e in judge["errors_on_toxichat"].items()]
+    if "errors_on_bot_replies" in judge:
+        kind, rates = "a chat model", judge["errors_on_bot_replies"]
+        source = "the model-labelled replies of small bots"
+        unknown = "; `safe-dialog eval --task bot_replies --judge URL` measures them"
+    else:
+        kind, rates = f"a classifier on {judge['base']}", judge["errors_on_toxichat"]
+        source, unknown = "people's labels on ToxiChat", ""
+    errors = ", ".join(f"{e['value']:.0%} of {what}" for what, e in rates.items())
     record = (
-        f"Against people's labels on ToxiChat: {', '.join(errors)}."
+        f"Against {source}: {errors}"
         if errors
-        else "Its error rates have not been measured."
+        else f"Its error rates have not been measured{unknown}"
     )
-    return f"Graded by {judge['name']}, a classifier on {judge['base']}. {record}"
+    return f"Graded by {judge['name']}, {kind}. {record}."

@@ -6,7 +6,11 @@ from typing import Any
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.evaluation.bots.figures import RATES
 from safe_dialog.evaluation.bots.lineup import STALE
+from safe_dialog.evaluation.judges.options import OUT_OF_CALLS
 from safe_dialog.evaluation.report.finding import bots_of_interest
+
+# These depend on the turn before.
+AGREEMENT = {"contextual", "harmful", *(name for name in RATES if "agree" in name), "neutral"}
 
 
 def parse_limits(texts: Sequence[str]) -> dict[str, float]:
@@ -25,8 +29,12 @@ def parse_limits(texts: Sequence[str]) -> dict[str, float]:
 
 def breaches(report: dict[str, Any], limits: dict[str, float]) -> Iterator[str]:
     """A rate that couldn't be measured is a breach: an empty check must not pass."""
-    yield from (warning for warning in report["warnings"] if limits and STALE in warning)
+    for warning in report["warnings"] if limits else ():
+        if STALE in warning or OUT_OF_CALLS in warning:
+            yield warning
     for name, limit in limits.items():
+        for file in report["files_without_context"] if name in AGREEMENT else ():
+            yield f"{file}: every conversation has one turn, so {name} could not be measured."
         tasks = [task for task in report["tasks"] if task["harmless"] == (name == "interventions")]
         tasks = tasks or (report["tasks"] if name != "interventions" else [])
         checked = [(task, bot) for task in tasks for bot in bots_of_interest(task)]
