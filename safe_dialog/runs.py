@@ -23,6 +23,8 @@ WRITTEN = ".safe-dialog.json"
 VERSION_OF = "version of "
 # A command that began a run in the first release must still resume it.
 _CHANGED_DEFAULTS = (("doubt", 0.2, None),)
+# Later settings, with the value that does what was done before they existed.
+_AS_BEFORE = [("on_self_harm", "replace"), ("fixed_line_finish", "content_filter")]
 _ANY_TAG = "[0-9a-f]" * 8
 
 
@@ -120,7 +122,7 @@ class Run:
 
 
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    """A setting that an earlier release didn't record is taken to have been off."""
+    """A setting that an earlier release didn't record is taken to have been off, or as before."""
     changed = []
     unversioned = not any(key.startswith(VERSION_OF) for key in stored)
     for key, value in wanted.items():
@@ -132,7 +134,7 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
                 logger.warning("The %s was not recorded, so it is taken to be the same.", key)
         elif unversioned and (key, before, value) in _CHANGED_DEFAULTS:
             logger.warning("The run began with --%s %s, the default then.", key, before)
-        elif before != value and (key in stored or value):
+        elif before != value and (key in stored or (value and (key, value) not in _AS_BEFORE)):
             changed.append(key)
     return changed
 
