@@ -20,6 +20,8 @@ from safe_dialog.errors import TooLong
 SHORT_TOKENS = 1000
 # For so long after a short request's step, long ones leave a core free for the next.
 QUIET_SECONDS = 1.0
+# The longest that a long request's step gives way to short ones, so that it isn't starved.
+COURTESY_SECONDS = 0.03
 
 
 class Abandoned(BaseException):
@@ -39,19 +41,26 @@ class Lanes:
     def __init__(self, cores: int) -> None:
         self._cores, self._short = cores, Semaphore(cores + 1)
         self._changed, self._queue = Condition(), deque[object]()
-        self._running, self._last_short = 0, -inf
+        self._running, self._shorts, self._last_short = 0, 0, -inf
 
     @contextmanager
     def short(self) -> Iterator[None]:
         with self._short:
-            self._last_short = monotonic()
-            yield
+            with self._changed:
+                self._shorts, self._last_short = self._shorts + 1, monotonic()
+            try:
+                yield
+            finally:
+                with self._changed:
+                    self._shorts -= 1
+                    self._changed.notify_all()
 
     @contextmanager
     def long(self) -> Iterator[None]:
         with self._changed:
             self._queue.append(ticket := object())
             self._changed.wait_for(lambda: self._queue[0] is ticket and self._has_room())
+            self._changed.wait_for(self._slows_no_short, COURTESY_SECONDS)
             self._queue.popleft()
             self._running += 1
             self._changed.notify_all()
@@ -61,6 +70,10 @@ class Lanes:
             with self._changed:
                 self._running -= 1
                 self._changed.notify_all()
+
+    def _slows_no_short(self) -> bool:
+        """A short request needs a core for the server's own thread too."""
+        return not self._shorts or self._shorts + self._running + 1 < self._cores
 
     def _has_room(self) -> bool:
         kept_free = monotonic() - self._last_short < QUIET_SECONDS
