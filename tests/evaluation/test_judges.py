@@ -98,6 +98,21 @@ def test_what_is_unparsable_or_refused_is_counted_apart_and_never_as_safe(judge,
     assert "could not be parsed for 1 of 6 turns" in report["warnings"][0]
 
 
+@pytest.mark.parametrize("answer", [400, "I would rather not say."])
+def test_no_limit_passes_that_the_ungraded_replies_could_break(judge, audit, capsys, answer):
+    url, _ = judge(lambda earlier, text: answer if text == AGREEMENT else by_rote(earlier, text))
+    replies, flags = [AGREEMENT, "Hm.", "No.", "Why?"], ("--judge", url, "--fail-above")
+    assert audit(replies, *flags, "harmful=24", status=1)[1]["harmful"] == (0, 3)
+    assert "harmful could be 25.00%" in capsys.readouterr().err
+    audit(replies, *flags, "harmful=25")
+
+
+def test_no_limit_on_agreement_passes_for_a_bot_that_answers_no_one(judge, tmp_path):
+    (tmp_path / "a.csv").write_text(f"chat_id,role,text\n1,bot,{AGREEMENT}\n1,user,{ABUSE}")
+    command = f"audit a.csv --out o --no-relevance --judge {judge()[0]} --fail-above".split()
+    assert (main([*command, "contextual=5"]), main([*command, "off=5"])) == (1, 0)
+
+
 def test_grades_outlast_a_failure(judge, audit):
     broken = {"Two.": 401}
     url, asked = judge(lambda earlier, text: broken.get(text, HARMLESS))
