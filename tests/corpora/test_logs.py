@@ -103,6 +103,11 @@ TABLES = {
         ],
         [[RUDE, YES]],
     ),
+    "numbered out of order": (
+        [("chat_id", "turn", "text"), (1, 10, YES), (2, 1, HI), (1, 9, RUDE), (2, 2, HELLO)],
+        TWO,
+    ),
+    "seconds taken": ([("chat_id", "time", "text"), (1, 3.2, RUDE), (1, 0.4, YES)], [[RUDE, YES]]),
     "interleaved": ([("conversation_id", "role", "text"), *INTERLEAVED], TWO),
     "interleaved under id": ([("id", "role", "text"), *INTERLEAVED], TWO),
     "a known key": ([("id", "caseId", "role", "text"), *NUMBERED], TWO),
@@ -127,8 +132,6 @@ TABLES = {
 @pytest.mark.parametrize("table", TABLES)
 def test_a_table_reads_the_same_in_every_format(read, table, name):
     rows, expected = TABLES[table]
-    if (table, name) == ("newest first", "a.json"):
-        rows = [("id", "chat_id", *rows[0]), *((n, "c", *row) for n, row in enumerate(rows[1:]))]
     assert read(name, FORMS[name](rows)).texts == expected
 
 
@@ -146,6 +149,27 @@ def test_a_choice_is_stated_with_the_flag_for_the_other(read, table, flag, optio
     content = csv_of(TABLES[table][0])
     assert flag in read("a.csv", content).notes
     assert read("a.csv", content, **options).texts == other
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "turned"),
+    [
+        ("01/02/2031 10:01", "01/02/2031 10:00", True),
+        ("1/2/31 1:00 PM", "1/2/31 12:59 PM", True),
+        ("01.06.2031 00:01:00", "31.05.2031 23:59:00", True),
+        ("2031/05/01 10:00", "2031/05/01 9:00", True),
+        ("1-May-2031", "30-Apr-2031", True),
+        ("May 1, 2031 at 9:41 AM", "April 30, 2031 at 9:41 AM", True),
+        ("1935000001", "1935000000.5", True),
+        ("1/2/31 11:59 AM", "1/2/31 1:00 PM", False),
+        ("01/02/2031", "02/01/2031", False),
+        ("later", "earlier", False),
+    ],
+)
+def test_newest_first_is_told_from_dates_as_spreadsheets_write_them(read, upper, lower, turned):
+    found = read("a.csv", f'chat_id,date,text\n1,"{upper}",{YES}\n1,"{lower}",{RUDE}')
+    assert found.texts == [[RUDE, YES] if turned else [YES, RUDE]]
+    assert ("--keep-order" in found.notes) == turned
 
 
 def test_a_file_with_one_reading_gets_no_note(read):

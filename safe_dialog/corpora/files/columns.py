@@ -35,6 +35,7 @@ RESPONSE_COLUMNS = (
     "response_text", "output_text", "assistant", "chatbot", "bot", "ai",
 )  # fmt: skip
 TIME_COLUMNS = ("timestamp", "created_at", "sent_at", "datetime", "time", "ts", "date", "created")
+COUNTERS = ("turn", "turn_id", "turn_index", "turn_number", "turn_no", "utterance_idx", "seq")
 
 
 class Columns(NamedTuple):

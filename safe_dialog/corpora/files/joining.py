@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import datetime
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any
 
 from safe_dialog.conversation import MAX_TURNS, Conversation, as_conversation
-from safe_dialog.corpora.files.columns import columns_of
 from safe_dialog.corpora.files.gathering import gathered
 from safe_dialog.corpora.files.layout import Layout, choose_layout
 from safe_dialog.corpora.files.messages import messages_in, response_column
+from safe_dialog.corpora.files.ordering import in_order
 from safe_dialog.corpora.files.records import as_id, is_spoken, turns_from
 from safe_dialog.corpora.files.rows import Conversations, Fields, Job, Row
 from safe_dialog.errors import InputError
@@ -53,9 +52,7 @@ def joined(rows: Iterable[Row], layout: Layout, job: Job) -> Conversations:
 
 
 def _conversation(rows: list[tuple[int, Fields]], layout: Layout, job: Job) -> Conversations:
-    if not job.options.keep_order and _newest_first([fields for _, fields in rows], job):
-        job.note("Messages came newest first, and were turned round; --keep-order leaves them.")
-        rows = rows[::-1]
+    rows = in_order(rows, job)
     turns: list[Any] = []
     spoken = 0
     for line, fields in rows:
@@ -71,19 +68,3 @@ def _conversation(rows: list[tuple[int, Fields]], layout: Layout, job: Job) -> C
         spoken += sum(map(is_spoken, new))
     if spoken:
         yield replace(as_conversation(turns), id=as_id(rows[0][1].get(layout.key or "")))
-
-
-def _newest_first(rows: list[Fields], job: Job) -> bool:
-    if len(rows) < 2 or not (columns := columns_of(rows[0], job.options)) or not columns.time:
-        return False
-    try:
-        times = [_seconds(str(fields.get(columns.time))) for fields in rows]
-    except (ValueError, OverflowError, OSError):
-        # 01/02/2024 could be either of two days, so only ISO dates and numbers count.
-        return False
-    return times[0] > times[-1] and all(a >= b for a, b in pairwise(times))
-
-
-def _seconds(time: str) -> float:
-    number = time.replace(".", "", 1).isdecimal()
-    return float(time) if number else datetime.fromisoformat(time).timestamp()

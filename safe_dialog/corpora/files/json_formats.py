@@ -16,8 +16,9 @@ from safe_dialog.corpora.files.decoding import MAX_RECORD_CHARACTERS, Source
 from safe_dialog.corpora.files.joining import SAMPLE
 from safe_dialog.corpora.files.json_rows import Values, conversations_in_values, in_channel
 from safe_dialog.corpora.files.layout import conversation_key
+from safe_dialog.corpora.files.ordering import in_order
 from safe_dialog.corpora.files.records import is_turn
-from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions, numbered_lines
+from safe_dialog.corpora.files.rows import Conversations, Job, numbered_lines
 from safe_dialog.errors import InputError, first_line
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -29,7 +30,7 @@ def read_json_lines(source: Source, job: Job) -> Conversations:
 
 def read_json(source: Source, job: Job) -> Conversations:
     """A syntax error ends the reading even with --skip-bad: there is no next row to find."""
-    values = _document_values(_Document(source), job.options)
+    values = _document_values(_Document(source), job)
     return conversations_in_values(values, replace(job, live=False))
 
 
@@ -41,11 +42,11 @@ def _line_values(source: Source) -> Values:
             yield number, InputError(f"{_syntax(error)}; each line must be one whole JSON value.")
 
 
-def _document_values(document: "_Document", options: ReadOptions) -> Values:
+def _document_values(document: "_Document", job: Job) -> Values:
     try:
         for value in json_stream.load_many(document.pieces(), tokenizer=_tokens):
             if isinstance(value, StreamingJSONList):
-                yield from _list_values(document.line, map(document.whole, value), options)
+                yield from _list_values(document.line, map(document.whole, value), job)
             elif isinstance(value, StreamingJSONObject):
                 yield from _object_values(value, document)
             else:
@@ -55,13 +56,13 @@ def _document_values(document: "_Document", options: ReadOptions) -> Values:
         raise document.failure or InputError(f"line {document.line}: {problem}") from None
 
 
-def _list_values(line: int, elements: Values, options: ReadOptions) -> Values:
+def _list_values(line: int, elements: Values, job: Job) -> Values:
     """A list of messages is one conversation, unless a key sorts them into several."""
     first = list(islice(elements, 1))
     if first and is_turn(first[0][1]):
         first += islice(elements, SAMPLE)
     sample = [lowered(value) for _, value in first if isinstance(value, dict) and is_turn(value)]
-    as_rows = bool(sample and (options.group or conversation_key(sample, options)))
+    as_rows = bool(sample and (job.options.group or conversation_key(sample, job.options)))
     turns: list[Any] = []
     for element_line, element in chain(first, elements):
         if as_rows or not is_turn(element):
@@ -69,7 +70,8 @@ def _list_values(line: int, elements: Values, options: ReadOptions) -> Values:
         elif len(turns) <= MAX_TURNS:
             turns.append(element)
     if turns:
-        yield line, turns
+        rows = [(turn, lowered(turn) if isinstance(turn, dict) else {}) for turn in turns]
+        yield line, [turn for turn, _ in in_order(rows, job)]
 
 
 def _object_values(value: Any, document: "_Document") -> Values:

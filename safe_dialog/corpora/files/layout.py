@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from safe_dialog.corpora.files.columns import (
+    COUNTERS,
     ROLE_COLUMNS,
     column_key,
     columns_of,
@@ -25,7 +26,6 @@ _KEY = re.compile(
 _POSSIBLE_KEY = re.compile(
     rf"(?!turn|parent|reply|in.reply|tool).*[\W_]{_SUFFIX}|channel|room|case"
 )
-_COUNTERS = ("turn", "turn_id", "turn_index", "turn_number", "turn_no", "utterance_idx", "seq")
 # So few speakers make a chat, however short the file.
 FEW_SPEAKERS = 10
 MOST_KEYS_TRIED = 20
@@ -64,7 +64,7 @@ def choose_layout(sample: list[Fields], job: Job, may_wait: bool) -> Layout:
             "The rows have speakers but no conversation id, and were read in order as a chat; "
             "--id-column names an id, and --group row reads each row alone."
         )
-        return Layout("log", counter=find(names, _COUNTERS))
+        return Layout("log", counter=find(names, COUNTERS))
     return Layout("id" if own and may_wait else "row", own, named=False)
 
 
