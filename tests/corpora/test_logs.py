@@ -331,6 +331,34 @@ def test_discord_json(read, content):
     assert (found.ids, found.said) == (["77"], [("mo", RUDE), ("assistant", YES)])
 
 
+SECTION = {"type": "section", "text": {"type": "mrkdwn", "text": YES}}
+BUTTONS = {"type": "actions", "elements": [{"type": "button", "text": {"text": "More"}}]}
+RICH = {"type": "rich_text", "elements": [{"elements": [{"type": "text", "text": YES}]}]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (slack(3, "", bot_id="B", blocks=[SECTION, BUTTONS]), YES),
+        (slack(3, "", bot_id="B", blocks=[RICH]), YES),
+        (slack(3, YES, bot_id="B", blocks=[SECTION, RICH]), YES),
+        (slack(3, "New answer", bot_id="B", blocks=[SECTION]), f"New answer\n{YES}"),
+        (slack(3, HI, bot_id="B", attachments=[{"fallback": YES}]), f"{HI}\n{YES}"),
+        (slack(3, HI, attachments=[{"text": "A page's preview"}]), HI),
+        (
+            discord(3, "", bot=True) | {"embeds": [{"title": HI, "description": YES}]},
+            f"{HI}\n{YES}",
+        ),
+        (discord(3, HI) | {"embeds": [{"title": "A page's preview"}]}, HI),
+    ],
+)
+def test_what_a_bot_says_in_a_card_is_read(read, answer, said):
+    export = (
+        [slack(2, RUDE), answer] if "ts" in answer else EXPORT | {"messages": [CHANNEL[0], answer]}
+    )
+    assert read("a.json", export).texts == [[RUDE, said]]
+
+
 def test_a_discord_message_may_be_only_a_picture(read):
     head = "AuthorID,Author,Date,Content,Attachments,Reactions\n"
     rows = f"5,mo,1/5/2031,{RUDE},,\n5,mo,1/5/2031,,a.png,\n6,jo,1/5/2031,{YES},,"
@@ -521,7 +549,7 @@ def test_any_transcript_is_read_back(read, texts, label):
 
 NAMES = """id text role content author message messages turns mapping parent current_node parts type
 ts thread_ts attachments guild channel conversation ticket_id prompt response instruction input
-system timestamp turn label stance tool_calls user_profile dialog data"""
+system timestamp turn label stance tool_calls user_profile dialog data blocks embeds"""
 KEYS = st.sampled_from(NAMES.split())
 LEAVES = st.sampled_from(
     [None, True, 0, 1.5, "", "user", "bot", "system", "message", "1.0", "\ud800"]

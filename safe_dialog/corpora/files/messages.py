@@ -2,6 +2,7 @@
 
 import re
 
+from safe_dialog.corpora.files.cards import with_cards
 from safe_dialog.corpora.files.columns import ROLE_COLUMNS, TEXT_COLUMNS, columns_of, find, lowered
 from safe_dialog.corpora.files.rows import Fields, ReadOptions
 
@@ -24,6 +25,11 @@ def messages_in(fields: Fields, options: ReadOptions, named: bool = True) -> lis
         sides = {"system": system, "user": text, "assistant": fields[response]}
         *earlier, last = [{"role": k, "content": v} for k, v in sides.items() if v] or [{}]
         return [*earlier, fields | last]
+    if (
+        isinstance(embeds := fields.get("embeds"), list)
+        and speaker_of(fields, options) == "assistant"
+    ):
+        text = with_cards(text, embeds)
     if not text and has_attachments(fields):
         return []
     shown = named or options.speaker_column or columns.speaker in ROLE_COLUMNS

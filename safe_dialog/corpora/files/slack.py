@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from safe_dialog.corpora.files.cards import with_cards
 from safe_dialog.corpora.files.joining import joined
 from safe_dialog.corpora.files.layout import Layout
 from safe_dialog.corpora.files.rows import Conversations, Fields, Job, Row
@@ -58,20 +59,19 @@ def conversations(rows: Iterable[Row], job: Job) -> Conversations:
 
 
 def _spoken(line: int, record: Fields) -> list[_Message]:
-    attached = record.get("attachments")
-    # Many bots put all their words in attachments.
-    texts = [record.get("text")] if record.get("text") else attached
-    texts = [
-        each.get("text") or each.get("fallback") if isinstance(each, dict) else each
-        for each in (texts if isinstance(texts, list) else ())
-    ]
-    text = "\n".join(each for each in texts if isinstance(each, str))
+    text, who = with_cards(record.get("text")), _who(record)
+    # Under a person's words, a card is the preview of a link.
+    if who == "assistant" or not text:
+        blocks = record.get("blocks")
+        if text and isinstance(blocks, list):  # Rich text is the message again, in pieces.
+            blocks = [b for b in blocks if isinstance(b, dict) and b.get("type") != "rich_text"]
+        text = with_cards(text, blocks, record.get("attachments"))
     if not text.strip() or _NOTICE.fullmatch(str(record.get("subtype"))):
         return []
     text = _LINK.sub(r"\1", text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
     ts = str(record["ts"])
     thread = str(record.get("thread_ts") or ts)
-    return [_Message(str(record.get("channel") or "channel"), ts, thread, line, _who(record), text)]
+    return [_Message(str(record.get("channel") or "channel"), ts, thread, line, who, text)]
 
 
 def _who(record: Fields) -> str | None:
