@@ -161,6 +161,7 @@ def test_a_choice_is_stated_with_the_flag_for_the_other(read, table, flag, optio
         ("1-May-2031", "30-Apr-2031", True),
         ("May 1, 2031 at 9:41 AM", "April 30, 2031 at 9:41 AM", True),
         ("1935000001", "1935000000.5", True),
+        ("47969.5", "47969.25", True),
         ("1/2/31 11:59 AM", "1/2/31 1:00 PM", False),
         ("01/02/2031", "02/01/2031", False),
         ("later", "earlier", False),

@@ -11,6 +11,8 @@ from safe_dialog.corpora.files.rows import Fields, Job
 T = TypeVar("T")
 # In 1973. A smaller number under "time" is more likely how long a reply took.
 EARLIEST_SECONDS = 1e8
+# A spreadsheet counts days: these run from 2000 to 2100, and 1970 began on the last.
+FIRST_DAY, LAST_DAY, UNIX_DAY = 36_526, 73_051, 25_569
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _LOCAL_TIME = re.compile(
     r"(\w{1,9})[\s./-](\w{1,9}),?[\s./-](\d{1,4})"
@@ -58,7 +60,8 @@ def _newest_first(rows: list[Fields], job: Job) -> bool:
 
 def _seconds(time: str, day_first: bool) -> float:
     if time.replace(".", "", 1).isdecimal():
-        return float(time)
+        number = float(time)
+        return (number - UNIX_DAY) * 86_400 if FIRST_DAY <= number < LAST_DAY else number
     if not (found := _LOCAL_TIME.fullmatch(time.lower())):
         return datetime.fromisoformat(time).timestamp()
     first, second, third, hour, minute, seconds, half = found.groups("0")
