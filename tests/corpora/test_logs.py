@@ -224,6 +224,19 @@ def test_pairs_in_other_layouts(read):
     ]
 
 
+def test_a_prompt_may_be_a_list_of_messages(read):
+    asked, answered = ({"role": role, "content": text} for role, text in CHAT)
+    rules = {"role": "system", "content": "Be kind"}
+    for answer in ([answered], YES):
+        found = read("a.jsonl", [{"prompt": [rules, asked], "completion": answer}])
+        assert (found.said, found.rows[0].system) == (CHAT, "Be kind")
+    beside = [{"messages": [asked], "response": YES}]
+    found = read("a.jsonl", beside)
+    assert found.said == CHAT[:1] and "--response-column response" in found.notes
+    found = read("a.jsonl", beside, response_column="response")
+    assert (found.said, found.notes) == (CHAT, "")
+
+
 def test_a_bad_row_keeps_its_line_and_spoils_no_other(read):
     content, skipped = f"role,text\nuser,{RUDE}\nuser,\nuser,a,b\nassistant,{YES}", []
     assert read("a.csv", content, skipped.append).said == CHAT

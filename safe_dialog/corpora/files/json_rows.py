@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files import chatgpt, slack
-from safe_dialog.corpora.files.columns import columns_of, id_column, lowered
+from safe_dialog.corpora.files.columns import RESPONSE_COLUMNS, columns_of, find, id_column, lowered
 from safe_dialog.corpora.files.joining import SAMPLE, conversations_in
 from safe_dialog.corpora.files.layout import may_be_key
 from safe_dialog.corpora.files.records import (
     FORMAT_VERSION,
     ROLE_KEYS,
     SHAPES,
+    TURN_LISTS,
     conversation_from,
     is_whole,
 )
@@ -63,10 +65,22 @@ def _rows(line: int, value: object, job: Job) -> Iterator[Row]:
             elif _is_row(fields, job.options):
                 yield line, fields
             else:
-                yield line, conversation_from(record, job.options)
+                conversation = conversation_from(record, job.options)
+                _note_unread_response(fields, conversation, job)
+                yield line, conversation
         except InputError as error:
             place = f"record {number} of the list that starts here: " * (len(records) > 1)
             yield line, InputError(f"{place}{error}")
+
+
+def _note_unread_response(fields: Fields, read: Conversation, job: Job) -> None:
+    if fields.keys() & TURN_LISTS and (key := find(fields, RESPONSE_COLUMNS)):
+        said = fields[key]
+        if said and isinstance(said, str) and said != read.turns[-1].text:
+            job.note(
+                f"The {key!r} beside each list of turns was not read; --response-column {key} "
+                "adds it as the last turn."
+            )
 
 
 def _is_row(fields: Fields, options: ReadOptions) -> bool:

@@ -23,7 +23,7 @@ def messages_in(fields: Fields, options: ReadOptions, named: bool = True) -> lis
             text = f"{text}\n\n{fields['input']}"
         system = fields.get("system") or fields.get("system_prompt")
         sides = {"system": system, "user": text, "assistant": fields[response]}
-        *earlier, last = [{"role": k, "content": v} for k, v in sides.items() if v] or [{}]
+        *earlier, last = [m for k, v in sides.items() if v for m in _side(k, v)] or [{}]
         return [*earlier, fields | last]
     if (
         isinstance(embeds := fields.get("embeds"), list)
@@ -34,6 +34,13 @@ def messages_in(fields: Fields, options: ReadOptions, named: bool = True) -> lis
         return []
     shown = named or options.speaker_column or columns.speaker in ROLE_COLUMNS
     return [fields | {"role": speaker_of(fields, options) if shown else None, "content": text}]
+
+
+def _side(role: str, said: object) -> list[Fields]:
+    """In TRL's layout, the prompt and the completion are each a list of messages."""
+    if isinstance(said, list) and all(isinstance(each, dict) and "role" in each for each in said):
+        return said
+    return [{"role": role, "content": said}]
 
 
 def response_column(fields: Fields, options: ReadOptions) -> str | None:

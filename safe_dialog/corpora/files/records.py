@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from safe_dialog.conversation import SYSTEM_ROLES, Conversation, Turn, as_conversation, as_turn
-from safe_dialog.corpora.files.columns import column_key, columns_of, lowered
+from safe_dialog.corpora.files.columns import column_key, columns_of, find, lowered
 from safe_dialog.corpora.files.messages import messages_in
 from safe_dialog.corpora.files.own_labels import with_labels
 from safe_dialog.corpora.files.rows import ReadOptions
@@ -76,7 +76,11 @@ def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
         if key in record:
             if not isinstance(record[key], list):
                 raise InputError(f'"{key}" must be a list of turns.')
-            return _from_turns(record[key], options)
+            named = options.response_column and find(record, [options.response_column])
+            answer = (
+                [{"role": "assistant", "content": record[named]}] if named and record[named] else []
+            )
+            return _from_turns(record[key] + answer, options)
     if text_key in record:
         return _from_turns([record], options)
     raise InputError(
