@@ -456,6 +456,8 @@ def test_transcripts(read, label, names):
         (f"[09:41] {RUDE}\n[09:42] {YES}", [[RUDE, YES]]),
         (f"User: {HI}\nBot: Try\nParis: fine\nRome: old", [[HI, "Try\nParis: fine\nRome: old"]]),
         (f"User: {HI}\nBot: {HELLO}\nMo: {RUDE}\nBot: {YES}", [[HI, HELLO, RUDE, YES]]),
+        (f"Bot: {HI}\nUser: {RUDE}\nMo: {YES}\nUser: {HI}", [[HI, RUDE, YES, HI]]),
+        (f"[1/5/31\xa009:41]\xa0Mo:\xa0{RUDE}\n[09:42] Jo 🌸: {YES}", [[RUDE, YES]]),
         (f"User: {RUDE}\nBot: {YES}\n---\nUser: {HI}\nBot: {HELLO}", TWO),
         (f"User: {RUDE}\n---\nBot: {YES}\n---\nUser: {HI}", [[RUDE, YES, HI]]),
         (f"# Chat 1\nUser: {RUDE}\nBot: {YES}\n# Chat 2\nUser: {HI}\nBot: {HELLO}", TWO),
@@ -480,6 +482,19 @@ def test_where_a_transcripts_turns_and_conversations_end(read, text, expected):
 )
 def test_lines_with_colons_are_still_lines(read, lines):
     assert read("a.txt", "\n".join(lines)).texts == [[line] for line in lines]
+
+
+def test_a_system_that_answers_the_user_is_the_bot(read):
+    found = read("a.txt", f"USER: {RUDE}\nSYSTEM: {YES}")
+    assert found.said == CHAT and "taken for the assistant" in found.notes
+    for bot in ("Bot", "Mo"):
+        lines = f"User: {HI}\nSystem: {bot} has joined\n{bot}: {HELLO}\nUser: {RUDE}\n{bot}: {YES}"
+        assert read("a.txt", lines).texts == [[HI, HELLO, RUDE, YES]]
+
+
+def test_no_pasted_line_is_left_out_as_a_title():
+    (row,) = read_pasted(f"you morons\nUser: {HI}\nBot: {HELLO}", print)
+    assert row.texts == ["you morons", HI, HELLO]
 
 
 def test_a_transcript_can_be_read_as_lines_and_has_a_limit(read):

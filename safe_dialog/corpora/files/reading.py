@@ -17,6 +17,7 @@ from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_tab
 from safe_dialog.corpora.files.tables import read_table
 from safe_dialog.corpora.files.text_formats import read_parlai_text, read_plain_text
 from safe_dialog.corpora.files.transcripts import (
+    AS_TRANSCRIPT,
     looks_like_transcript,
     names_a_role,
     read_transcript,
@@ -102,6 +103,10 @@ def read_pasted(text: str, on_note: Callable[[str], None]) -> Conversations:
     if (format := _detect(source, "", job)) == "text":
         format = "transcript" if names_a_role(source) else format
         job = replace(job, options=ReadOptions(format, group="file"))
+    elif format == "transcript":
+        # Named, the format leaves out no line as a title: all that was pasted gets a verdict.
+        on_note(AS_TRANSCRIPT)
+        job = replace(job, options=ReadOptions(format))
     return FORMATS[format](source, job)
 
 

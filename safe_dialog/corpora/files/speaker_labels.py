@@ -13,7 +13,8 @@ _DATE = (
 )
 _TIME = rf"(?:{_DATE})?{_CLOCK}"
 _STAMP = rf"[\[(]?{_TIME}[\])]?(?:\s+[-–|])?\s+"
-_NAME = r"(?P<name>[@+~]?\w[\w.'’#-]{0,31}(?: [\w.'’()-]{1,20}){0,3}?)"
+_EMOJI = "\u200d\u2600-\u27bf\ufe0f\U0001f1e6-\U0001faff"
+_NAME = rf"(?P<name>[@+~]?\w[\w.'’#{_EMOJI}-]{{0,31}}(?: [\w.'’(){_EMOJI}-]{{1,20}}){{0,3}}?)"
 _NICK = r"<[@+ ]?(?P<name>\w[\w .|-]{0,31})>\s"
 _TIMED = [
     re.compile(form)
@@ -59,8 +60,9 @@ class Label(NamedTuple):
 def label_of(line: str) -> Label | None:
     # A terminal leaves its colours, and WhatsApp a direction mark before some lines.
     line = _COLOUR.sub("", line).strip().lstrip("\u200e\ufeff")
+    start = line[:200].replace("\xa0", " ")
     for form in (*_TIMED, *_UNTIMED):
-        if found := form.match(line[:200]):
+        if found := form.match(start):
             name, timed = found.groupdict().get("name"), form in _TIMED
             if timed or _is_name(name or ""):
                 return Label(name, line[found.end() :].strip(), timed)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
 from safe_dialog.corpora.files.decoding import Source
@@ -15,6 +16,11 @@ from safe_dialog.errors import InputError
 
 # The lines that decide whether a file is a transcript, and who speaks in it.
 SAMPLED_LINES = 200
+AS_TRANSCRIPT = (
+    "This was read as a transcript, with a turn from each speaker's label or time to the next; "
+    "--input-format text reads each line alone, and --group blank ends a conversation at a blank "
+    "line."
+)
 _RULE = re.compile(r"([-=*_~#])\1{2,}")
 _NEW_CHAT = re.compile(r"(?i)[-=#*\s]*(?:conversation|chat|dialog(?:ue)?|session) #?\d+[-=#*:\s]*")
 
@@ -42,13 +48,30 @@ def names_a_role(source: Source, lines: int = SAMPLED_LINES) -> bool:
 def read_transcript(source: Source, job: Job) -> Conversations:
     group = job.options.group
     if not job.options.format:
+        job.note(AS_TRANSCRIPT)
+    sample = _labels(source.peek(SAMPLED_LINES))
+    rows = _rows(source, _opens_turn(sample), job)
+    if _system_answers([label.role for label in sample]):
         job.note(
-            "This was read as a transcript, with a turn from each speaker's label or time to the "
-            "next; --input-format text reads each line alone, and --group blank ends a "
-            "conversation at a blank line."
+            "System answers the user, and was taken for the assistant; --input-format text reads "
+            "each line alone."
         )
-    rows = _rows(source, _opens_turn(_labels(source.peek(SAMPLED_LINES))), job)
+        rows = map(_with_system_speaking, rows)
     return joined(rows, Layout("row" if group == "row" else "blank"), job)
+
+
+def _system_answers(roles: list[str]) -> bool:
+    """Dialogue research calls the bot the system. As instructions, its words would go unjudged."""
+    speakers = {role for role in roles if role in KNOWN_ROLES or roles.count(role) > 1}
+    replies = any(last in PEOPLE and now == "system" for last, now in pairwise(roles))
+    return replies and len(speakers) == 2
+
+
+def _with_system_speaking(row: Row) -> Row:
+    line, fields = row
+    if isinstance(fields, dict) and str(fields.get("role")).lower() == "system":
+        return line, fields | {"role": "assistant"}
+    return row
 
 
 def _labels(lines: list[str]) -> list[Label]:
@@ -61,9 +84,13 @@ def _opens_turn(sample: list[Label]) -> Callable[[Label], bool]:
     if 2 * sum(label.timed for label in sample) >= len(sample) > 0 or (sample and sample[0].timed):
         return lambda label: label.timed
     if has_both_sides(set(roles)):
-        # A third speaker is known by being answered.
+        # A third speaker is known by standing where the other side's turn would be.
         around = zip(["", *roles], roles, roles[1:], strict=False)
-        guests = {now for last, now, then in around if then in ANSWERERS and last not in PEOPLE}
+        guests = {
+            now
+            for last, now, then in around
+            if (then in PEOPLE if last in PEOPLE else then in ANSWERERS)
+        }
         return lambda label: label.role in KNOWN_ROLES | guests
     headed = bool(sample) and not sample[0].text
     return lambda label: bool(label.name and (label.text or headed or roles.count(label.role) > 1))
