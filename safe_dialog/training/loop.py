@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from accelerate import Accelerator
@@ -112,10 +112,10 @@ class Trainer:
         if not (prepare := self.course.prepare):
             return iter(self.batches[steps.start :])
         ahead = self.accelerator.device.type == "cuda" and sys.platform == "linux"
-        loader = DataLoader[int](
-            steps,  # type: ignore[arg-type]
+        loader = DataLoader(
+            cast(Any, steps),
             batch_size=None,
-            collate_fn=lambda step: prepare(self.batches[step], step),  # type: ignore[call-overload]
+            collate_fn=cast(Any, lambda step: prepare(self.batches[step], step)),
             num_workers=WORKERS if ahead else 0,
             multiprocessing_context="fork" if ahead else None,
         )
