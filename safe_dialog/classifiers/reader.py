@@ -152,7 +152,7 @@ class Reader:
             normalised = read = self.normaliser(text)
             most = allowance(text) if self.thins else len(normalised)
             if len(normalised) > most and len(tokenizer.encode(normalised)) > most:
-                read = thinned(normalised, most, tokenizer.encode)
+                read = thinned(normalised, most, tokenizer.encode, self.normaliser.lexicon)
             windows = tokenizer.windows(read)
             lone = tokenizer.lone_sentences(read) if self.reads_sentences else []
             english = is_english(text, normalised, self.normaliser.lexicon)

@@ -14,7 +14,7 @@ from safe_dialog.classifiers.reader import MOST_SUSPECTS, Reader
 from safe_dialog.classifiers.text.emojis import ALWAYS_SPELT
 from safe_dialog.classifiers.text.language import is_english
 from safe_dialog.classifiers.text.normalise import LEET, Normaliser, clean
-from safe_dialog.classifiers.text.thinning import allowance
+from safe_dialog.classifiers.text.thinning import allowance, thinned
 from safe_dialog.classifiers.text.windows import WindowTokenizer, sentences
 from safe_dialog.classifiers.work import Work, doing
 from safe_dialog.conversation import MAX_TURN_CHARACTERS, as_conversation
@@ -87,6 +87,16 @@ def test_dense_text_is_thinned_and_its_english_is_still_read(reader, pieces):
     # Windows overlap by up to a quarter, and each has two tokens of its own.
     assert sum(map(len, windows)) <= 1.45 * allowance(text)
     assert any("you are an idiot" in reader.tokenizer.tokenizer.decode(w) for w in windows)
+
+
+@pytest.mark.parametrize("sentence", ["You imbecile.", "Your IQ is 0, isn't it?"])
+@pytest.mark.parametrize("line", ["{}. ", "{},{}.{}\n", "!?", "Zx{}q/K{}+"])
+def test_a_sentence_in_dense_text_keeps_its_numbers_and_its_stops(reader, line, sentence):
+    rng = Random(0)
+    junk = "".join(line.format(*rng.sample(range(10), 3)) for _ in range(400))
+    text, encode = reader.normaliser(f"{junk}\n{sentence}\n{junk}"), reader.tokenizer.encode
+    read = thinned(text, allowance(text), encode, reader.normaliser.lexicon)
+    assert len(encode(read)) < len(encode(text)) and reader.normaliser(sentence) in read
 
 
 def test_prose_and_code_are_not_thinned(reader):
