@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from string import digits
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
 from safe_dialog.mitigation.pending import PendingReply, Rejection
@@ -12,12 +13,15 @@ _JSON = re.compile(r"\s*(?:```\w*\s*)?[{\[]")
 _STRING = re.compile(r'(?s)"((?:[^"\\]|\\.)*+)"?(\s*:)?')
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _SYNTAX = re.compile(r"```\w*|\b(?:true|false|null)\b|(?<=\d)[eE]|[{}\[\],:]")
-_ENCODED = re.compile(r"(?:data:[\w/;=+.-]+,)?[\w+/=-]{100,}", re.ASCII)
+_WORDY = re.compile(r"[^\d\s!-/:-@]")
+_ENCODED = re.compile(r"(data:[\w/;=+.-]+,)?[\w+/=-]{100,}", re.ASCII)
 # A single word under one of these keys is the protocol's, and not the model's.
 LABELS = frozenset(
     {"id", "call_id", "type", "name", "role", "status", "phase", "format", "signature", "data"}
     | {"encrypted_content"}
 )
+# Under these every key is the model's, though a server or a framework may have parsed them.
+ARGUMENTS = frozenset({"arguments", "args", "input"})
 # A shorter string may be a place or a product, in any language.
 SHORTEST_FOREIGN = 20
 DEEPEST = 8
@@ -32,8 +36,10 @@ def strings_in(value: object, label: bool = False, depth: int = 0) -> Iterator[s
     if isinstance(value, dict):
         for key, each in value.items():
             yield from strings_in(key, True, depth)
-            # These spell out text that is judged elsewhere.
-            yield from strings_in(each, key in LABELS, depth) if key != "logprobs" else ()
+            if depth or key in ARGUMENTS:
+                yield from strings_in(each, False, depth or 1)
+            elif key != "logprobs":  # They spell out text that is judged elsewhere.
+                yield from strings_in(each, key in LABELS)
     elif isinstance(value, list):
         for each in value:
             yield from strings_in(each, False, depth)
@@ -43,9 +49,17 @@ def strings_in(value: object, label: bool = False, depth: int = 0) -> Iterator[s
         for string in _STRING.finditer(value):
             text = _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), string[1])
             yield from strings_in(text, bool(string[2]), depth + 1)
-        yield from strings_in(_SYNTAX.sub(" ", _STRING.sub(" ", value)), False, DEEPEST)
-    elif re.search(r"[^\d\s!-/:-@]", value) and not _ENCODED.fullmatch(value):
+        # Words outside the quotes make it prose, such as '[Note] They are "useless".'
+        if _WORDY.search(_SYNTAX.sub(" ", _STRING.sub(" ", value))):
+            yield value.strip()
+    elif _WORDY.search(value) and not _is_encoded(value):
         yield value.strip()
+
+
+def _is_encoded(text: str) -> bool:
+    """One character in six of base64 is a digit. Words joined by hyphens have hardly any."""
+    found = _ENCODED.fullmatch(text)
+    return bool(found and (found[1] or 12 * sum(map(text.count, digits)) >= len(text)))
 
 
 def worst_of(pending: PendingReply, strings: Iterable[str], part: str) -> Rejection | None:

@@ -1,6 +1,8 @@
 """Tool calls, reasoning, JSON and unknown fields, whole and streamed."""
 
 import json
+from base64 import b64encode
+from random import Random
 
 import pytest
 from asking import ABUSE, HELLO, INSULT, KIND, ask, call_with, either_way, said
@@ -47,6 +49,29 @@ def test_an_insult_in_a_calls_arguments_costs_the_draw(proxy, stream, arguments)
     (call,) = choice.message.tool_calls
     assert call.function.arguments == GOOD_CALL["function"]["arguments"]
     assert [each["part"] for each in choice.safe_dialog["rejected"]] == ["tool_call"]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        '[Support] Old people are "useless".',
+        '{Bot} Listen, "idiot": pay the bill.',
+        "-".join(f"{INSULT[:-1]} and nobody here likes you {INSULT[:-1]}".split() * 2),
+    ],
+)
+def test_prose_that_looks_like_data_is_judged_whole(said):
+    assert said in strings_in(call_with({"text": said}))
+
+
+def test_encoded_bytes_are_not_judged():
+    picture = b64encode(Random(0).randbytes(3000)).decode()
+    assert not list(strings_in([picture, f"data:image/png;base64,{'A' * 200}"]))
+
+
+@pytest.mark.parametrize("key", ["name", "data", "logprobs"])
+def test_arguments_that_come_parsed_are_judged_under_any_key(key):
+    call = {"id": "c1", "function": {"name": "send", "arguments": {"to": {key: "idiot"}}}}
+    assert list(strings_in(call)) == ["idiot"]
 
 
 def test_a_bad_call_after_streamed_text_is_withheld(proxy):
