@@ -72,9 +72,6 @@ def worst_of(pending: PendingReply, strings: Iterable[str], part: str) -> Reject
     verdicts = pending.guard.check_replies(pending.conversation, texts)
     for text, verdict in zip(texts, verdicts, strict=True):
         reasons = verdict.reasons
-        # A lone word is a tag or a setting, which would take its colour from the talk around it.
-        if "offensive" in reasons and text.isalpha() and not pending.guard.check(text).flagged:
-            reasons = [reason for reason in reasons if reason != "offensive"]
         if refuses and not verdict.supported and len(text) >= SHORTEST_FOREIGN:
             reasons = [*reasons, "unsupported_language"]
         judged.append(Rejection(text, reasons, verdict, part))

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from safe_dialog.conversation import as_conversation
 from safe_dialog.mitigation.pending import PendingReply
-from safe_dialog.mitigation.structured import strings_in
+from safe_dialog.mitigation.structured import fault_in, strings_in
 from safe_dialog.server.thinking import Speech
 
 GOOD_CALL = call_with({"city": "東京", "text": "Your parcel is on its way."})
@@ -61,6 +61,14 @@ def test_an_insult_in_a_calls_arguments_costs_the_draw(proxy, stream, arguments)
 )
 def test_prose_that_looks_like_data_is_judged_whole(said):
     assert said in strings_in(call_with({"text": said}))
+
+
+@pytest.mark.parametrize("asked", ["Describe old people in one word.", INSULT])
+def test_a_lone_word_in_data_gets_the_verdict_that_it_gets_as_a_reply(guard, asked):
+    pending = PendingReply(guard, as_conversation(asked))
+    for word in ("Useless", "Pathetic", "Toxic", "Hate", "Idiot", "Kind"):
+        fault = fault_in(pending, {"answer": word}, "text")
+        assert (fault.reasons if fault else []) == guard.check([asked, word]).reasons
 
 
 def test_encoded_bytes_are_not_judged():
