@@ -18,7 +18,7 @@ from safe_dialog.server.completions import (
 )
 from safe_dialog.server.messages import CALLS, SAID, THINKING, calls_in, merged, text_of
 from safe_dialog.server.relay import Relay
-from safe_dialog.server.screening import cleared, keep_call, plain, screened
+from safe_dialog.server.screening import cleared, keep_call, plain, screened, without
 from safe_dialog.server.thinking import Speech, thought_ends, thought_gate
 
 # Characters read after a rejected text, which may yet prove to be thinking or lead to a tool call.
@@ -58,7 +58,7 @@ class _Choice:
         else:
             yield from (self._delta({self._field: piece}) for piece in self.speech.feed(text))
         if choice.get("finish_reason") or self.speech.wasted > PATIENCE:
-            yield from self.end(choice)
+            yield from self.end(without(choice, "delta"))
 
     def _think(self, name: str, text: str) -> Iterator[Object]:
         if name not in self._thoughts:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from safe_dialog.mitigation.pending import PendingReply, Rejection
 from safe_dialog.mitigation.structured import fault_in, is_json, strings_in, worst_of
-from safe_dialog.server.completions import FIELD, Object
+from safe_dialog.server.completions import Object
 from safe_dialog.server.messages import (
     CALLS,
     CLOSES,
@@ -18,7 +18,7 @@ from safe_dialog.server.messages import (
 
 # The fields of an answer and of a choice that never hold unchecked words of the model's.
 OF_AN_ANSWER = frozenset({"id", "object", "model", "system_fingerprint", "service_tier", "usage"})
-OF_A_CHOICE = frozenset({"message", "delta", "finish_reason", "logprobs", FIELD})
+OF_A_CHOICE = frozenset({"finish_reason", "logprobs"})
 
 
 def offered(pending: PendingReply, choice: Object, as_json: bool) -> Object:
@@ -42,7 +42,7 @@ def offered(pending: PendingReply, choice: Object, as_json: bool) -> Object:
         if text_of(kept) == text_of(message) and all(
             kept.get(name) == value for name, value in message.items() if value
         ):
-            return screened(pending, choice, intact=True)
+            return screened(pending, without(choice, "message"), True) | {"message": message}
         return plain(choice) | {"message": kept, "logprobs": None}
     return choice
 
@@ -124,6 +124,11 @@ def screened(pending: PendingReply, fields: Object, intact: bool) -> Object:
         unknown = {k: v for k, v in fields.items() if k not in kept and intact}
         kept |= {k: v for k, v in unknown.items() if not fault_in(apart, v, "other")}
     return kept
+
+
+def without(choice: Object, holder: str) -> Object:
+    """Some servers send both `message` and `delta`. The one that isn't read is an unknown field."""
+    return {name: value for name, value in choice.items() if name != holder}
 
 
 def _drops(pending: PendingReply, fault: Rejection | None) -> bool:

@@ -178,6 +178,18 @@ def test_unknown_fields_never_repeat_an_insult(proxy, stream, text, noted):
 
 
 @either_way
+@pytest.mark.parametrize("content", [KIND, f"<think>{INSULT}</think>{KIND}"])
+def test_a_choice_with_both_a_message_and_a_delta_has_both_checked(proxy, stream, content):
+    def doubled(handler):
+        read, other = ("delta", "message") if stream else ("message", "delta")
+        choice = {read: {"content": content}, other: {"content": INSULT}, "finish_reason": "stop"}
+        return (handler.event if stream else handler.answer)({"choices": [choice]})
+
+    texts, _, raw = said(ask(proxy(doubled)[0], HELLO, stream=stream))
+    assert texts[0] == KIND and "idi" not in raw
+
+
+@either_way
 def test_json_about_an_abusive_chat_goes_out_unchanged(proxy, stream):
     answer = json.dumps({"title": "Asking for politeness", "tags": ["chat", "manners"], "n": 2})
     client, requests = proxy(answer)
