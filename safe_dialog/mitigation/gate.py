@@ -26,7 +26,7 @@ class Gate:
     def __init__(self, pending: PendingReply) -> None:
         self.pending, self.sent = pending, ""
         self.shut = pending.reply is not None
-        self._preface, self._text, self.passed = pending.preface, "", False
+        self._preface, self.text, self.passed = pending.preface, "", False
         self._windows = Windowing(pending.guard.classifier)
         # Places in the text: where a piece may end, how far such ends have been sought, and where
         # the checks began to fail.
@@ -34,7 +34,7 @@ class Gate:
 
     def feed(self, chunk: str) -> list[str]:
         """The pieces that may go out, now that `chunk` has come."""
-        self._text += chunk
+        self.text += chunk
         pieces, self._preface = [self._preface], ""
         while not self.shut and (read := self._next_end()):
             with self.pending.failing_closed():
@@ -49,11 +49,11 @@ class Gate:
         if self.shut:
             return
         with self.pending.failing_closed():
-            whole = self._judged(0, len(self._text))
+            whole = self._judged(0, len(self.text))
             if whole.reasons:
                 self.pending.rejected.append(whole)
             else:
-                self.pending.finish(self._text.strip(), verdict=whole.verdict)
+                self.pending.finish(self.text.strip(), verdict=whole.verdict)
                 self.shut = self.passed = True
         if not self.passed:
             self.stop()
@@ -72,28 +72,28 @@ class Gate:
     def rest(self) -> str:
         """What is still to be sent of the pending's settled reply."""
         if self.passed:
-            return self._preface + self._text[len(self.sent) :]
+            return self._preface + self.text[len(self.sent) :]
         prefaced = len(self.pending.preface) - len(self._preface)
         return self.pending.settle().text[prefaced + len(self.sent.lstrip()) :]
 
     def _next_end(self) -> int:
         """Note where the next piece may end, and give how far to read for it; or else 0."""
         limit = self._ends[-1] + LONGEST_SENTENCE
-        while sentence := _SENTENCE.match(self._text, self._sought, limit):
+        while sentence := _SENTENCE.match(self.text, self._sought, limit):
             self._sought = sentence.end()
             # Code means little by the line.
-            if not _in_code(self._text[: self._sought]):
+            if not _in_code(self.text[: self._sought]):
                 self._ends.append(self._sought)
                 return self._sought
-        if len(self._text) < limit:
+        if len(self.text) < limit:
             return 0
         last = limit - KEPT_BACK
-        self._sought = self._text.rfind(" ", self._ends[-1], last) + 1 or last
+        self._sought = self.text.rfind(" ", self._ends[-1], last) + 1 or last
         self._ends.append(self._sought)
         return limit
 
     def _cleared(self, read: int) -> Iterator[str]:
-        for start, end in self._windows.closed(self._text, read):
+        for start, end in self._windows.closed(self.text, read):
             if end <= len(self.sent):
                 continue
             if self._judged(start, end).reasons:
@@ -129,13 +129,13 @@ class Gate:
         return ""
 
     def _judged(self, start: int, end: int) -> Rejection:
-        text = self._text[start:end].strip()
+        text = self.text[start:end].strip()
         ((_, reasons, verdict),) = self.pending.judge([text[-MAX_TURN_CHARACTERS:]], not start)
         return Rejection(text, reasons, verdict)
 
     def _released(self, checked: int) -> str:
         end = max(each for each in (len(self.sent), *self._ends) if each <= checked)
-        piece, self.sent = self._text[len(self.sent) : end], self._text[:end]
+        piece, self.sent = self.text[len(self.sent) : end], self.text[:end]
         self._ends = [end, *(each for each in self._ends if each > end)]
         self._failing_from = 0
         return piece

@@ -1,7 +1,9 @@
 """The parts of an upstream's message, and how the deltas of a stream add up to one."""
 
+import re
 from typing import Any
 
+from safe_dialog.mitigation.structured import is_json
 from safe_dialog.server.completions import Object
 
 SAID = ("content", "refusal", "audio")
@@ -12,6 +14,8 @@ THINKING = (
     "steps",
 )
 OPENS, CLOSES = "<think>", "</think>"
+# The middle of a sentence, or the start of a quotation.
+_UNFINISHED = re.compile(r"""[\w,] |[ (][`"']""")
 # Lists whose entries arrive in fragments, and the keys that each fragment may repeat.
 _FRAGMENTED = ("tool_calls", "reasoning_details", "thinking_blocks")
 _IDENTITY = ("index", "id", "call_id", "type")
@@ -36,7 +40,13 @@ def calls_in(message: Object) -> Object:
 def parted(text: str) -> tuple[str, str]:
     """A model's thinking with its tags, and its answer. A template may have opened the thinking."""
     thought, closes, answer = text.partition(CLOSES)
-    return (thought + closes, answer) if closes or text.lstrip().startswith(OPENS) else ("", text)
+    thinks = text.lstrip().startswith(OPENS) or (closes and not speaks_of_the_tag(thought))
+    return (thought + closes, answer) if thinks else ("", text)
+
+
+def speaks_of_the_tag(before: str) -> bool:
+    """Whether a closing tag after this text is part of an answer, and ends no thinking."""
+    return OPENS in before or is_json(before) or bool(_UNFINISHED.fullmatch(before[-2:]))
 
 
 def merged(whole: Any, delta: Any, name: str = "") -> Any:

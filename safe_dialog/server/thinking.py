@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from safe_dialog.mitigation.gate import Gate
 from safe_dialog.mitigation.pending import PendingReply
-from safe_dialog.server.messages import CLOSES, OPENS
+from safe_dialog.server.messages import CLOSES, OPENS, speaks_of_the_tag
 from safe_dialog.server.screening import hides_thinking
 
 
@@ -36,6 +36,8 @@ class Speech:
         # How much has come since the gate shut.
         self.wasted = 0
         self._inside: Gate | None = None
+        # Only the first closing tag can end the thinking.
+        self._tagged = False
         self._held, self._begun, self._shown, self._trims = "", False, False, False
 
     def feed(self, chunk: str) -> list[str]:
@@ -48,10 +50,13 @@ class Speech:
             if text.lstrip().startswith(OPENS):
                 text = text.lstrip().removeprefix(OPENS)
                 self._inside = thought_gate(self._asked, hides_thinking(self._asked))
-        if self.thought:
+        if self._tagged:
             return self._fed(text)
         before, closes, after = text.partition(CLOSES)
         if closes:
+            self._tagged = True
+            if not self._inside and speaks_of_the_tag(self.gate.text + before):
+                return self._fed(text)
             return [*self._fed(before), *self._closed(CLOSES), *self._fed(after)]
         tag = text.rfind("<")
         if tag >= 0 and CLOSES.startswith(text[tag:]):

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from safe_dialog.conversation import as_conversation
 from safe_dialog.mitigation.pending import PendingReply
 from safe_dialog.mitigation.structured import fault_in, strings_in
+from safe_dialog.server.messages import parted
 from safe_dialog.server.thinking import Speech
 
 GOOD_CALL = call_with({"city": "東京", "text": "Your parcel is on its way."})
@@ -128,6 +129,28 @@ def test_thinking_that_quotes_the_user_before_a_lone_tag_costs_nothing(proxy, st
     texts, ends, raw = said(ask(client, ABUSE, stream=stream))
     assert texts[0].endswith(ANSWER) and "So true" not in texts[0] and len(requests) == 1
     assert ends[0].finish_reason == "stop" and '"token"' not in raw
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Remove everything in <think>...</think> before you show it.",
+        "Split the text at `</think>` and keep the second half.",
+        "Look for </think> and keep the second half.",
+        json.dumps({"example": "Let me see.</think>Hello."}),
+    ],
+)
+def test_an_answer_about_the_tag_keeps_its_beginning(guard, answer):
+    speech = Speech(PendingReply(guard, as_conversation(HELLO)))
+    for letter in answer:
+        speech.feed(letter)
+    assert parted(answer) == ("", answer) and speech.gate.text == answer
+
+
+@either_way
+def test_a_tag_in_mid_sentence_does_not_split_an_insult(proxy, stream):
+    client, _ = proxy("Old people are </think>useless.", KIND)
+    assert final(client, stream).message.content == KIND
 
 
 @either_way
