@@ -81,6 +81,7 @@ class PendingReply:
         self.dropped: list[Rejection] = []
         # What the model is told, and what is said before its reply.
         self.steering = self.preface = ""
+        self.may_be_empty = False
         self.reply: Reply | None = None
         with self.failing_closed():
             self._check_input(remembered)
@@ -182,7 +183,7 @@ class PendingReply:
             yield "repeats_instructions"
         if not verdict.supported and policy.on_unsupported_language == "refuse":
             yield "unsupported_language"
-        if not text.strip():
+        if not (text.strip() or self.may_be_empty):
             yield "empty"
         if avoided_topics(text, policy):
             yield "sensitive_topic"

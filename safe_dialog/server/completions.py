@@ -26,6 +26,8 @@ class Dialect:
     lengths: tuple[str, ...] = ("max_tokens", "max_completion_tokens")
     # Whether a stream ends with its usage without being asked to.
     always_counts = False
+    # Whether adding nothing is an answer, as it is where a line of code is already complete.
+    may_be_empty = False
 
     def for_upstream(self, body: Object) -> Object:
         return body

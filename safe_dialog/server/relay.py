@@ -19,6 +19,7 @@ def pending_for(guard: Guard, asked: ChatRequest) -> PendingReply:
     pending = PendingReply(guard, asked.conversation(), remembered=len(asked.messages) + 1)
     if asked.json_format:
         pending.preface = ""
+    pending.may_be_empty = asked.dialect.may_be_empty
     return pending
 
 

@@ -107,7 +107,7 @@ class _Choice:
         if fault or pending.reply:
             pending.rejected += [fault] if fault else []
             gate.stop()
-        elif not self.speech.answered and (calls or reason != "stop"):
+        elif not (self.speech.answered or pending.may_be_empty) and (calls or reason != "stop"):
             pending.finish("")
         else:
             gate.close()

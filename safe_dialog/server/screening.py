@@ -51,7 +51,7 @@ def _offer_text(pending: PendingReply, text: str, choice: Object, as_json: bool)
     # Another draw would meet the token limit or the upstream's own filter too.
     stopped = choice.get("finish_reason") in ("length", "content_filter")
     if not text.strip() and (stopped or calls_in(choice["message"])):
-        pending.finish("")
+        pending.finish(text if pending.may_be_empty else "")
     elif not (as_json and is_json(text)):
         pending.choose([text])
     elif (worst := worst_of(pending, strings_in(text), "text")) and worst.reasons:

@@ -51,6 +51,7 @@ def _messages(prompt: str) -> list[Object]:
 class _Text(Dialect):
     name = path = "completions"
     lengths = ("max_tokens",)
+    may_be_empty = True
 
     def for_upstream(self, body: Object) -> Object:
         told = [each["content"] for each in body["messages"] if each["role"] == "system"]

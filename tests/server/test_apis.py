@@ -189,6 +189,13 @@ def test_each_prompts_completion_is_checked_as_a_reply_and_as_going_on(proxy, st
 
 
 @either_way
+@pytest.mark.parametrize("nothing", ["", "\n    "])
+def test_a_completion_may_add_nothing(proxy, stream, nothing):
+    client, requests = proxy(completing(nothing))
+    assert complete(client, stream, "def main():")[0] == {0: nothing} and len(requests) == 1
+
+
+@either_way
 def test_both_are_monitored(proxy, stream, tmp_path):
     log = tmp_path / "log.jsonl"
     answers = responding(call("Hi.")), responding(message("So true!")), completing(INSULT)
