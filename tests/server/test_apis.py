@@ -136,6 +136,20 @@ def test_a_chat_goes_on_from_a_fixed_line_without_the_blocked_message(proxy, str
 
 
 @either_way
+@pytest.mark.parametrize("previous", [None, "resp_0"])
+def test_a_chat_goes_on_from_a_fixed_line_and_not_from_the_rejected_draw(proxy, stream, previous):
+    bad, good = responding(call(INSULT)), responding(message(KIND), name="resp_2")
+    client, requests = proxy(bad, bad, good, rounds=1, fallback_message="No.")
+    name = previous
+    for given in ([SENT], HELLO, HELLO):
+        name = respond(client, stream, input=given, previous_response_id=name)[0].id
+    *_, after, later = (request.body for request in requests)
+    said = [{"role": "assistant", "content": "No."}, {"role": "user", "content": HELLO}]
+    assert (after["previous_response_id"], after["input"]) == (previous, [SENT, *said])
+    assert (later["previous_response_id"], later["input"]) == ("resp_2", HELLO)
+
+
+@either_way
 def test_a_response_in_json_is_never_replaced_by_prose(proxy, stream):
     client, _ = proxy(responding(message(json.dumps({"a": INSULT}))), fallback_message="No.")
     response, _ = respond(client, stream, input=HELLO, text={"format": {"type": "json_object"}})

@@ -66,7 +66,10 @@ class _Responses(Dialect):
         previous = request.previous_response_id or ""
         recalled = memory.recall(previous or self._stored)
         own = _OWN_ID.fullmatch(previous)
-        self._previous = recalled.drawn or (own[1] if own else previous)
+        self._previous = own[1] if own else previous
+        self._previous = self._previous if recalled.drawn is None else recalled.drawn
+        # What the upstream has not stored, and then all the items that it was sent.
+        self._unstored = self._sent = list(recalled.unstored)
         # The upstream's finished responses, and the settings of one that is being streamed.
         self._drawn: list[Object] = []
         self._begun: Object = {}
@@ -85,8 +88,9 @@ class _Responses(Dialect):
         if "seed" not in self._request.model_fields_set:  # OpenAI's own API has none.
             sent.pop("seed", None)
         items = [self._items[each["item"]] for each in body["messages"] if "item" in each]
-        if len(items) < len(self._items):
-            sent["input"] = items
+        self._sent = self._unstored + items
+        if self._sent != self._items:
+            sent["input"] = self._sent
         if instructions := body["messages"][0]["content"]:
             sent["instructions"] = instructions
         if self._request.previous_response_id:
@@ -144,11 +148,16 @@ class _Responses(Dialect):
         # OpenAI's client raises on `error`, and its types have the same fields beside it.
         return self._line(error["error"] | error | {"type": "error"})
 
-    def remember(self, text: str) -> None:
-        if (self._request.model_extra or {}).get("store") is not False:
-            drawn = self._latest().get("id", "")
-            name = self._stored or self._id or drawn
-            self._memory.keep(name, self.asked.conversation(), text, drawn)
+    def remember(self, text: str, fixed: bool = False) -> None:
+        if (self._request.model_extra or {}).get("store") is False:
+            return
+        drawn, unstored = self._latest().get("id", ""), []
+        name = self._stored or self._id or drawn
+        # The chat must not go on from a rejected draw, whose calls would never get their outputs.
+        if fixed and not self._stored:
+            unstored = self._sent + ([{"role": "assistant", "content": text}] if drawn else [])
+            drawn = self._previous
+        self._memory.keep(name, self.asked.conversation(), text, drawn, unstored)
 
     def _latest(self) -> Object:
         return _settings(self._drawn[-1]) if self._drawn else self._begun
@@ -158,7 +167,7 @@ class _Responses(Dialect):
         # A fixed line is complete, and the client's stream helper raises on anything else.
         reasons = {"length": "max_output_tokens", "content_filter": "content_filter"}
         reason = None if fixed else reasons.get(choice["finish_reason"])
-        self.remember(self._output.text)
+        self.remember(self._output.text, bool(fixed))
         return response | {
             "status": "incomplete" if reason else "completed",
             "incomplete_details": reason and {"reason": reason},

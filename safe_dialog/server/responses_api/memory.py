@@ -1,5 +1,8 @@
 """The recent turns behind each response, which `previous_response_id` names and doesn't repeat."""
 
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 from threading import Lock
 from typing import NamedTuple
 
@@ -17,12 +20,14 @@ OVERHEAD = 300
 
 class Recalled(NamedTuple):
     messages: list[Object]
-    # The upstream's id for the draw that was sent.
-    drawn: str = ""
+    # The upstream's id for the last draw that was sent, and the items that have come since.
+    drawn: str | None = None
+    unstored: Sequence[Object] = ()
 
     @property
     def size(self) -> int:
-        return OVERHEAD + sum(OVERHEAD + len(message["content"]) for message in self.messages)
+        said = sum(OVERHEAD + len(message["content"]) for message in self.messages)
+        return OVERHEAD + said + len(json.dumps(self.unstored))
 
 
 class Memory:
@@ -38,7 +43,9 @@ class Memory:
                 raise InputError("That response isn't remembered; send its turns in `input`.")
             return self._kept.get(name or "", Recalled([]))
 
-    def keep(self, name: str, conversation: Conversation, reply: str, drawn: str) -> None:
+    def keep(
+        self, name: str, conversation: Conversation, reply: str, drawn: str, unstored: list[Object]
+    ) -> None:
         said = [(n, turn.role, turn.text) for n, turn in enumerate(conversation.turns)]
         results = [(n, "tool", text) for n, text in conversation.tool_results]
         ordered = sorted(results + said, key=lambda each: each[0])
@@ -47,5 +54,6 @@ class Memory:
             {"role": role, "content": text[:MAX_TURN_CHARACTERS]}
             for _, role, text in ordered[-REACH:]
         ]
-        with self._lock:
-            self._kept[name] = Recalled(messages, drawn)
+        # The cache refuses what is larger than all of it.
+        with self._lock, suppress(ValueError):
+            self._kept[name] = Recalled(messages, drawn, unstored)
