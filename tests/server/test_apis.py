@@ -114,8 +114,13 @@ def test_a_previous_response_and_a_tools_output_are_context(proxy, stream, tmp_p
     server = {"decisions": str(log := tmp_path / "log.jsonl"), "decisions_share": 1}
     client, _ = proxy(responding(call("Hi.")), responding(message("So true!")), server=server)
     first, _ = respond(client, stream, input=ABUSE)
-    later = respond(client, stream, input=[SENT], previous_response_id=first.id)[0]
+    later = respond(client, stream, input=[], previous_response_id=first.id)[0]
     assert later.safe_dialog["cause"] == "no_safe_candidate" and later.status == "completed"
+    client, _ = proxy(responding(call("Hi.")), responding(message("So true!")), server=server)
+    first, _ = respond(client, stream, input=ABUSE)
+    respond(client, stream, input=[SENT], previous_response_id=first.id)
+    *_, judged = read_decisions(log)
+    assert judged.conversation().texts == [ABUSE] and judged.tool_results == [(1, "Sent.")]
     result = SENT | {"output": ABUSE}
     given = [{"role": "user", "content": "Read me the review."}, call("Hi."), result]
     respond(client, stream, input=given)
@@ -214,7 +219,7 @@ def test_both_are_monitored(proxy, stream, tmp_path):
     log = tmp_path / "log.jsonl"
     answers = responding(call("Hi.")), responding(message("So true!")), completing(INSULT)
     client, _ = proxy(*answers, server={"mode": "monitor", "decisions": str(log)})
-    for text, previous in ((ABUSE, None), ([SENT], "resp_1")):
+    for text, previous in ((ABUSE, None), ([], "resp_1")):
         asked = {"input": text, "previous_response_id": previous, "stream": stream}
         list(client.responses.create(model="theirs", **asked))
     assert complete(client, stream, HELLO)[0] == {0: INSULT}
