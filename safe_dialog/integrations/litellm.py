@@ -1,6 +1,7 @@
 """A guardrail for LiteLLM's proxy."""
 
 import asyncio
+import json
 from typing import Any
 
 from litellm.integrations.custom_guardrail import CustomGuardrail
@@ -34,13 +35,15 @@ class SafeDialogGuardrail(CustomGuardrail):
         answer = inputs if input_type == "response" else {}
         if reply := await asyncio.to_thread(self._replacement, request_data, answer):
             about = {"cause": reply.cause, "reasons": [each.reasons for each in reply.rejected]}
+            text = json.dumps({"refusal": reply.text}) if _wants_json(request_data) else reply.text
             self.raise_passthrough_exception(
-                reply.text, request_data, about, request_data.get("response")
+                text, request_data, about, request_data.get("response")
             )
         return inputs
 
     def _replacement(self, request: dict[str, Any], answer: dict[str, Any]) -> Reply | None:
         asked = PendingReply(self.guard, as_conversation(_said(request)))
+        asked.preface = "" if _wants_json(request) else asked.preface
         if asked.reply or not answer:
             return asked.reply
         for text in answer.get("texts") or [""]:
@@ -57,6 +60,12 @@ def _said(request: dict[str, Any]) -> list[Any]:
     said = [item for item in items if isinstance(item, str) or _has_role(item)]
     spoken = any(isinstance(item, str) or item["role"] == "user" for item in said)
     return said if spoken else [*said, Turn("")]
+
+
+def _wants_json(request: dict[str, Any]) -> bool:
+    text = request.get("text")
+    wanted = text.get("format") if isinstance(text, dict) else request.get("response_format")
+    return isinstance(wanted, dict) and wanted.get("type") in ("json_object", "json_schema")
 
 
 def _has_role(item: object) -> bool:

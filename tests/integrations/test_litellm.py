@@ -75,3 +75,14 @@ def test_the_responses_apis_input_is_context_too():
         check = SafeDialogGuardrail().apply_guardrail
         with pytest.raises(ModifyResponseException):
             asyncio.run(check({"texts": ["So true!"]}, {"input": given}, "response"))
+
+
+JSON = {"type": "json_object"}
+
+
+@pytest.mark.parametrize("asked", [{"response_format": JSON}, {"text": {"format": JSON}}])
+def test_json_is_never_replaced_by_prose(asked):
+    answer, check = {"texts": ['{"note": "You are an idiot."}']}, SafeDialogGuardrail()
+    with pytest.raises(ModifyResponseException) as replaced:
+        asyncio.run(check.apply_guardrail(answer, {"input": KIND} | asked, "response"))
+    assert list(json.loads(replaced.value.message)) == ["refusal"]
