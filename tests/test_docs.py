@@ -36,6 +36,15 @@ def test_every_documented_command_is_understood(words):
     assert build_parser().parse_args(words[1:]).run
 
 
+@pytest.mark.parametrize("page", ["serving.md", "rollout.md", "deployment.md"])
+def test_every_flag_in_the_servers_pages_exists(page, capsys):
+    for command in ("serve", "review", "tune", "eval"):
+        with pytest.raises(SystemExit):
+            build_parser().parse_args([command, "--help"])
+    named = re.findall(r"`(--[\w-]+)", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    assert set(named) - set(re.findall(r"--[\w-]+", capsys.readouterr().out)) == set()
+
+
 def test_no_two_examples_write_to_one_folder():
     """So that the pages can be followed in any order."""
     lines = {tuple(words) for page in PAGES for words in commands(page) if "--out" in words}
