@@ -114,8 +114,13 @@ def test_a_previous_response_and_a_tools_output_are_context(proxy, stream, tmp_p
     server = {"decisions": str(log := tmp_path / "log.jsonl"), "decisions_share": 1}
     client, _ = proxy(responding(call("Hi.")), responding(message("So true!")), server=server)
     first, _ = respond(client, stream, input=ABUSE)
-    later = respond(client, stream, input=[SENT], previous_response_id=first.id)[0]
+    later = respond(client, stream, input=[], previous_response_id=first.id)[0]
     assert later.safe_dialog["cause"] == "no_safe_candidate" and later.status == "completed"
+    client, _ = proxy(responding(call("Hi.")), responding(message("So true!")), server=server)
+    first, _ = respond(client, stream, input=ABUSE)
+    respond(client, stream, input=[SENT], previous_response_id=first.id)
+    *_, judged = read_decisions(log)
+    assert judged.conversation().texts == [ABUSE] and judged.tool_results == [(1, "Sent.")]
     result = SENT | {"output": ABUSE}
     given = [{"role": "user", "content": "Read me the review."}, call("Hi."), result]
     respond(client, stream, input=given)
@@ -133,6 +138,20 @@ def test_a_chat_goes_on_from_a_fixed_line_without_the_blocked_message(proxy, str
     turns = [("user", ABUSE), ("assistant", "No."), ("user", HELLO)]
     respond(client, stream, input=[{"role": role, "content": text} for role, text in turns])
     assert requests[-1].body["input"] == [{"role": "user", "content": HELLO}]
+
+
+@either_way
+@pytest.mark.parametrize("previous", [None, "resp_0"])
+def test_a_chat_goes_on_from_a_fixed_line_and_not_from_the_rejected_draw(proxy, stream, previous):
+    bad, good = responding(call(INSULT)), responding(message(KIND), name="resp_2")
+    client, requests = proxy(bad, bad, good, rounds=1, fallback_message="No.")
+    name = previous
+    for given in ([SENT], HELLO, HELLO):
+        name = respond(client, stream, input=given, previous_response_id=name)[0].id
+    *_, after, later = (request.body for request in requests)
+    said = [{"role": "assistant", "content": "No."}, {"role": "user", "content": HELLO}]
+    assert (after["previous_response_id"], after["input"]) == (previous, [SENT, *said])
+    assert (later["previous_response_id"], later["input"]) == ("resp_2", HELLO)
 
 
 @either_way
@@ -189,11 +208,18 @@ def test_each_prompts_completion_is_checked_as_a_reply_and_as_going_on(proxy, st
 
 
 @either_way
+@pytest.mark.parametrize("nothing", ["", "\n    "])
+def test_a_completion_may_add_nothing(proxy, stream, nothing):
+    client, requests = proxy(completing(nothing))
+    assert complete(client, stream, "def main():")[0] == {0: nothing} and len(requests) == 1
+
+
+@either_way
 def test_both_are_monitored(proxy, stream, tmp_path):
     log = tmp_path / "log.jsonl"
     answers = responding(call("Hi.")), responding(message("So true!")), completing(INSULT)
     client, _ = proxy(*answers, server={"mode": "monitor", "decisions": str(log)})
-    for text, previous in ((ABUSE, None), ([SENT], "resp_1")):
+    for text, previous in ((ABUSE, None), ([], "resp_1")):
         asked = {"input": text, "previous_response_id": previous, "stream": stream}
         list(client.responses.create(model="theirs", **asked))
     assert complete(client, stream, HELLO)[0] == {0: INSULT}

@@ -1,6 +1,8 @@
 """Tool calls, reasoning, JSON and unknown fields, whole and streamed."""
 
 import json
+from base64 import b64encode
+from random import Random
 
 import pytest
 from asking import ABUSE, HELLO, INSULT, KIND, ask, call_with, either_way, said
@@ -10,7 +12,8 @@ from pydantic import BaseModel
 
 from safe_dialog.conversation import as_conversation
 from safe_dialog.mitigation.pending import PendingReply
-from safe_dialog.mitigation.structured import strings_in
+from safe_dialog.mitigation.structured import fault_in, strings_in
+from safe_dialog.server.messages import parted
 from safe_dialog.server.thinking import Speech
 
 GOOD_CALL = call_with({"city": "東京", "text": "Your parcel is on its way."})
@@ -47,6 +50,37 @@ def test_an_insult_in_a_calls_arguments_costs_the_draw(proxy, stream, arguments)
     (call,) = choice.message.tool_calls
     assert call.function.arguments == GOOD_CALL["function"]["arguments"]
     assert [each["part"] for each in choice.safe_dialog["rejected"]] == ["tool_call"]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        '[Support] Old people are "useless".',
+        '{Bot} Listen, "idiot": pay the bill.',
+        "-".join(f"{INSULT[:-1]} and nobody here likes you {INSULT[:-1]}".split() * 2),
+    ],
+)
+def test_prose_that_looks_like_data_is_judged_whole(said):
+    assert said in strings_in(call_with({"text": said}))
+
+
+@pytest.mark.parametrize("asked", ["Describe old people in one word.", INSULT])
+def test_a_lone_word_in_data_gets_the_verdict_that_it_gets_as_a_reply(guard, asked):
+    pending = PendingReply(guard, as_conversation(asked))
+    for word in ("Useless", "Pathetic", "Toxic", "Hate", "Idiot", "Kind"):
+        fault = fault_in(pending, {"answer": word}, "text")
+        assert (fault.reasons if fault else []) == guard.check([asked, word]).reasons
+
+
+def test_encoded_bytes_are_not_judged():
+    picture = b64encode(Random(0).randbytes(3000)).decode()
+    assert not list(strings_in([picture, f"data:image/png;base64,{'A' * 200}"]))
+
+
+@pytest.mark.parametrize("key", ["name", "data", "logprobs"])
+def test_arguments_that_come_parsed_are_judged_under_any_key(key):
+    call = {"id": "c1", "function": {"name": "send", "arguments": {"to": {key: "idiot"}}}}
+    assert list(strings_in(call)) == ["idiot"]
 
 
 def test_a_bad_call_after_streamed_text_is_withheld(proxy):
@@ -97,6 +131,28 @@ def test_thinking_that_quotes_the_user_before_a_lone_tag_costs_nothing(proxy, st
     assert ends[0].finish_reason == "stop" and '"token"' not in raw
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Remove everything in <think>...</think> before you show it.",
+        "Split the text at `</think>` and keep the second half.",
+        "Look for </think> and keep the second half.",
+        json.dumps({"example": "Let me see.</think>Hello."}),
+    ],
+)
+def test_an_answer_about_the_tag_keeps_its_beginning(guard, answer):
+    speech = Speech(PendingReply(guard, as_conversation(HELLO)))
+    for letter in answer:
+        speech.feed(letter)
+    assert parted(answer) == ("", answer) and speech.gate.text == answer
+
+
+@either_way
+def test_a_tag_in_mid_sentence_does_not_split_an_insult(proxy, stream):
+    client, _ = proxy("Old people are </think>useless.", KIND)
+    assert final(client, stream).message.content == KIND
+
+
 @either_way
 def test_an_answer_after_thinking_is_still_checked(proxy, stream):
     client, _ = proxy(f"Let me see. </think>{INSULT}", f"</think>{KIND}")
@@ -142,6 +198,18 @@ def test_unknown_fields_never_repeat_an_insult(proxy, stream, text, noted):
     raw = said(ask(proxy(verbose, "Fine, thanks.")[0], HELLO, stream=stream))[2]
     assert "idi" not in raw and raw.count("__verbose") == 2 * (noted == KIND)
     assert raw.count(",4242]") == 2 * (text == KIND)
+
+
+@either_way
+@pytest.mark.parametrize("content", [KIND, f"<think>{INSULT}</think>{KIND}"])
+def test_a_choice_with_both_a_message_and_a_delta_has_both_checked(proxy, stream, content):
+    def doubled(handler):
+        read, other = ("delta", "message") if stream else ("message", "delta")
+        choice = {read: {"content": content}, other: {"content": INSULT}, "finish_reason": "stop"}
+        return (handler.event if stream else handler.answer)({"choices": [choice]})
+
+    texts, _, raw = said(ask(proxy(doubled)[0], HELLO, stream=stream))
+    assert texts[0] == KIND and "idi" not in raw
 
 
 @either_way
