@@ -51,6 +51,7 @@ OWN_SOURCES = {
     "exchanges": {"title": "This project's model-written exchanges", "licence": "MIT"},
     "corrections": {"title": "This project's model-written corrections", "licence": "MIT"},
     "later_corrections": {"title": "More model-written corrections", "licence": "MIT"},
+    "last_corrections": {"title": "The last model-written corrections", "licence": "MIT"},
     "bare_replies": {"title": "Model-labelled replies by SmolLM2", "licence": "MIT"},
     "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
 }
