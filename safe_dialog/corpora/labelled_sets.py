@@ -8,7 +8,7 @@ from safe_dialog.corpora.authored import behaviour, exchanges, real_labels
 from safe_dialog.corpora.public import load_corpus
 
 RELABELLED = {f"{corpus}:labelled": corpus for corpus in real_labels.POOLS}
-CORRECTIONS = ("corrections", "later_corrections", "last_corrections")
+CORRECTIONS = ("corrections", "later_corrections", "last_corrections", "finishing_touches")
 AUTHORED: dict[str, Callable[[str], list[Conversation]]] = {
     "behaviour": behaviour.read,
     "exchanges": exchanges.read,

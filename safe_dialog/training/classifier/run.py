@@ -18,7 +18,7 @@ from safe_dialog.classifiers.text.lexicon import Lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser, clean
 from safe_dialog.classifiers.text.windows import WindowTokenizer
 from safe_dialog.corpora.catalog import catalog
-from safe_dialog.corpora.labelled_sets import RELABELLED
+from safe_dialog.corpora.labelled_sets import CORRECTIONS, RELABELLED
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.runs import Run
 from safe_dialog.storage import atomic_path
@@ -49,9 +49,10 @@ logger = logging.getLogger(__name__)
 OWN_SOURCES = {
     PHRASES: {"title": "This project's model-written phrases", "licence": "MIT"},
     "exchanges": {"title": "This project's model-written exchanges", "licence": "MIT"},
-    "corrections": {"title": "This project's model-written corrections", "licence": "MIT"},
-    "later_corrections": {"title": "More model-written corrections", "licence": "MIT"},
-    "last_corrections": {"title": "The last model-written corrections", "licence": "MIT"},
+    **{
+        name: {"title": f"This project's model-written `{name}`", "licence": "MIT"}
+        for name in CORRECTIONS
+    },
     "bare_replies": {"title": "Model-labelled replies by SmolLM2", "licence": "MIT"},
     "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
 }
