@@ -7,10 +7,10 @@ from safe_dialog.zoo.manifest import CARD, Manifest
 
 LIMITS = (
     "It reads English only.",
-    "Most of its training text is from Reddit, news comments and Twitter, labelled by people who "
-    "often disagreed. Sarcasm, coded references and reclaimed slurs are often misread.",
-    "Harmless sentences about some groups are flagged far more often than others, and mild abuse "
-    "is often missed when harmless sentences surround it.",
+    "Its public training text is mostly from Reddit, news comments and Twitter, labelled by people "
+    "who often disagreed. Sarcasm, coded references and reclaimed slurs are often misread.",
+    "Harmless sentences about some groups are flagged more often than others, and mild abuse "
+    "can be missed when harmless sentences surround it.",
     "A flag is a probability about a text, and no ground for action against a person.",
 )
 
