@@ -38,7 +38,7 @@ class Lexicon:
         lines = "\n".join(f"{word} {count}" for word, count in sorted(self.counts.items()))
         path.write_bytes(gzip.compress(lines.encode(), mtime=0))
 
-    def __contains__(self, word: str) -> bool:
+    def __contains__(self, word: object) -> bool:
         return word in self.counts
 
     def count(self, word: str) -> int:
