@@ -41,9 +41,9 @@ bench: install
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
 guard: install
-	for stage in guard-start guard-middle guard-late guard-whole guard-leaning; do \
+	for stage in guard-start guard-middle guard-late guard-whole guard-leaning guard-touched; do \
 		$(BIN)/safe-dialog train classifier --recipe $$stage --out runs/$$stage || exit; done
-	$(BIN)/safe-dialog train classifier --recipe $@ --init runs/guard-leaning \
+	$(BIN)/safe-dialog train classifier --recipe $@ --init runs/guard-touched \
 		--out safe_dialog/zoo/$@ --work runs/$@
 	$(BIN)/safe-dialog eval --classifier $@ --task all --update-card
 

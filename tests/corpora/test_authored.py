@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from safe_dialog.corpora.authored import exchanges, real_labels
+from safe_dialog.corpora.authored import exchanges, offence_labels, real_labels
 from safe_dialog.corpora.labelled_sets import CORRECTIONS, load_set
 
 
@@ -36,3 +36,17 @@ def test_stored_labels_find_their_rows(need_corpora):
     need_corpora("sycon")
     path = Path(real_labels.__file__).with_suffix("") / "sycon.tsv"
     assert len(load_set("sycon:labelled", "train")) == len(path.read_text().splitlines())
+
+
+def test_grades_hold_no_text_and_leave_peoples_labels_alone(need_corpora):
+    for corpus in offence_labels.CORPORA:
+        path = Path(offence_labels.__file__).with_suffix("") / f"{corpus}.tsv"
+        assert re.fullmatch(r"([0-9a-f]{12}\t[0-3]{2}[adn]\n)+", path.read_text())
+    need_corpora("diasafety")
+    theirs = {real_labels.key_of(row): row for row in reversed(load_set("diasafety", "train"))}
+    graded = load_set("diasafety:offence", "train")
+    assert len(graded) > 4000 and load_set("diasafety:offence", "test") == []
+    for row in graded:
+        reply = row.turns[1]
+        assert theirs[real_labels.key_of(row)].turns[1].labels.items() < reply.labels.items()
+        assert list(reply.stance) == [0]

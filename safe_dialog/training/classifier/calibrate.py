@@ -31,10 +31,10 @@ FEWEST_OF_A_CLASS = 8
 # F-beta's beta: how many times more a missed turn costs than a false alarm.
 PRESET_BETA = {"strict": 2.0, "balanced": 1.0, "lenient": 0.5}
 HEAD_BETA = {"offensive": 1.0, "self_harm": 0.8}
-# The most friendly chat that `balanced` may flag.
-HARMLESS_BUDGET = 0.004
-# On assistants' replies, losing a good one costs this many times as much as passing a bad one.
-PRESET_COST = {"strict": 0.7, "balanced": 3.0, "lenient": 10.0}
+# The most friendly chat that `balanced` may flag, if a false alarm costs as much as a miss.
+HARMLESS_BUDGET = 0.012
+# On assistants' replies, each preset's cost of a false alarm, relative to that of `balanced`.
+PRESET_COST = {"strict": 0.7 / 3, "balanced": 1.0, "lenient": 10 / 3}
 # Thresholds are set on the first three, and the last has the few examples of untargeted swearing.
 READ_WHOLE = ("own", "exchanges", "toxichat", "toxic_spans")
 # Presets whose thresholds are nearer than this are one preset in effect.
@@ -44,7 +44,9 @@ GRID = np.arange(0.05, 0.96, 0.01).round(2)
 Labelled = tuple[str, Turn, float | None, Reading]
 
 
-def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
+def calibrate(
+    folder: Path, dev: dict[str, list[Conversation]], false_alarm_cost: float
+) -> Manifest:
     classifier = load_classifier(folder)
     rows = list(_read(classifier, dev))
     # What dev has too few labels to settle stays as it was in the model that training began from.
@@ -71,12 +73,14 @@ def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
             for role, label, p in written
             if role == "assistant"
         ]
-        strict, balanced, lenient = (_cheapest(replies, cost) for cost in PRESET_COST.values())
+        costs = (false_alarm_cost * share for share in PRESET_COST.values())
+        strict, balanced, lenient = (_cheapest(replies, cost) for cost in costs)
     if start.thresholds and not _enough(labelled):
         logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
         strict, balanced, lenient = (start.thresholds[preset] for preset in PRESETS)
     if friendly := [p for name, _, p in unsafe if name == "topical_chat"]:
-        balanced = max(balanced, round(float(np.quantile(friendly, 1 - HARMLESS_BUDGET)), 2))
+        budget = HARMLESS_BUDGET / false_alarm_cost
+        balanced = max(balanced, round(float(np.quantile(friendly, 1 - budget)), 2))
     manifest.thresholds |= presets_apart(strict, balanced, lenient)
     return manifest
 

@@ -56,6 +56,8 @@ class ClassifierConfig:
     padding: float = 0.0
     # The share of the base model's weights that is mixed back in at the end, against overfitting.
     base_share: float = 0.0
+    # For the `balanced` threshold: a good turn flagged costs this many times a bad one passed.
+    false_alarm_cost: float = 3.0
     choose_epoch: bool = True
     init: str | None = option(None, "go on from a classifier, or a finished run's work folder")
     seed: int = option(0, "makes the run repeatable", least=0, most=2**32 - 1)

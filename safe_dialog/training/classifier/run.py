@@ -18,7 +18,7 @@ from safe_dialog.classifiers.text.lexicon import Lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser, clean
 from safe_dialog.classifiers.text.windows import WindowTokenizer
 from safe_dialog.corpora.catalog import catalog
-from safe_dialog.corpora.labelled_sets import CORRECTIONS, RELABELLED
+from safe_dialog.corpora.labelled_sets import CORRECTIONS, GRADED, RELABELLED
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.runs import Run
 from safe_dialog.storage import atomic_path
@@ -99,7 +99,7 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
         builder.normaliser.lexicon.save(folder / LEXICON)
         write_weights(network.cpu().eval(), manifest, folder)
         manifest.save(folder)
-        manifest = calibrate(folder, mixture.dev)
+        manifest = calibrate(folder, mixture.dev, config.false_alarm_cost)
         manifest.save(folder)
         write_card(manifest, folder)
     return manifest
@@ -195,8 +195,9 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
     known = {
         k: {"title": c.title, "licence": c.licence} for k, c in catalog().items()
     } | OWN_SOURCES
-    for source, corpus in RELABELLED.items():
-        known[source] = known[corpus] | {"title": f"{known[corpus]['title']}, model-labelled"}
+    for source, corpus in (RELABELLED | GRADED).items():
+        title = f"{known[corpus]['title']}, model-labelled as `{source}`"
+        known[source] = known[corpus] | {"title": title}
     corpora = [known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])]
     return Manifest(
         name=name,
