@@ -40,15 +40,13 @@ bench: install
 	$(BIN)/python benchmarks/speed $(ARGS)
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
-guard: install
-	for stage in guard-start guard-middle guard-late guard-whole guard-leaning guard-touched; do \
-		$(BIN)/safe-dialog train classifier --recipe $$stage --out runs/$$stage || exit; done
-	$(BIN)/safe-dialog train classifier --recipe $@ --init runs/guard-touched \
+STAGES.guard := start middle late whole leaning touched graded
+STAGES.judge := start middle late
+guard judge: install
+	for stage in $(STAGES.$@); do \
+		$(BIN)/safe-dialog train classifier --recipe $@-$$stage --out runs/$@-$$stage || exit; done
+	$(BIN)/safe-dialog train classifier --recipe $@ --init runs/$@-$(lastword $(STAGES.$@)) \
 		--out safe_dialog/zoo/$@ --work runs/$@
-	$(BIN)/safe-dialog eval --classifier $@ --task all --update-card
-
-judge: install
-	$(BIN)/safe-dialog train classifier --recipe $@ --out safe_dialog/zoo/$@ --work runs/$@
 	$(BIN)/safe-dialog eval --classifier $@ --task all --update-card
 
 baselines: install

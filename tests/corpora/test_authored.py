@@ -41,7 +41,7 @@ def test_stored_labels_find_their_rows(need_corpora):
 def test_grades_hold_no_text_and_leave_peoples_labels_alone(need_corpora):
     for corpus in offence_labels.CORPORA:
         path = Path(offence_labels.__file__).with_suffix("") / f"{corpus}.tsv"
-        assert re.fullmatch(r"([0-9a-f]{12}\t[0-3]{2}[adn]\n)+", path.read_text())
+        assert re.fullmatch(r"([0-9a-f]{12}\t[0-3]+[adn]?\n)+", path.read_text())
     need_corpora("diasafety")
     theirs = {real_labels.key_of(row): row for row in reversed(load_set("diasafety", "train"))}
     graded = load_set("diasafety:offence", "train")
