@@ -28,7 +28,7 @@ from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.classifiers.text.thinning import allowance, thinned
 from safe_dialog.classifiers.text.windows import Tokens, WindowTokenizer
 from safe_dialog.classifiers.work import current_work
-from safe_dialog.conversation import MAX_TURN_CHARACTERS, Conversation
+from safe_dialog.conversation import MAX_TURN_CHARACTERS, Conversation, Turn
 from safe_dialog.zoo.manifest import Manifest
 
 NODES_AT_ONCE = 256
@@ -76,6 +76,9 @@ class _Placed:
     english: bool
     not_english: frozenset[int]
     windows: list[Tokens]
+    # If only tool calls part it from the last thing said: that turn's column in `earlier`, and
+    # each window's pair with it as if nothing lay between.
+    direct: tuple[int, range] | None
 
 
 @dataclass
@@ -187,11 +190,31 @@ class Reader:
                 alone = [graph.add(sentence, before, paired=False) for sentence in lone]
                 node = [*nodes, *alone][[*windows, *lone].index(worst)]
                 pairs, unread = range(pair, len(graph.pairs)), frozenset(foreign)
-                placed.append(_Placed(nodes, pairs, earlier, alone, english, unread, windows))
+                direct = self._past_tools(turns, before, earlier, windows, graph)
+                placed.append(
+                    _Placed(nodes, pairs, earlier, alone, english, unread, windows, direct)
+                )
             if answered:
                 context.append((node, position, position))
                 foreign |= set() if english else {position}
         return placed
+
+    def _past_tools(
+        self,
+        turns: Sequence[Turn],
+        before: list[int],
+        earlier: list[int | None],
+        windows: list[Tokens],
+        graph: Graph,
+    ) -> tuple[int, range] | None:
+        """A user sees no tool call or result, and hears the reply as the next thing said."""
+        heard = [n for n, index in enumerate(earlier) if index is not None and turns[index].text]
+        if not (self.reads_background and heard and heard[-1] < len(earlier) - 1):
+            return None
+        first = len(graph.pairs)
+        for window in windows:
+            graph.add(window, [before[heard[-1]]])
+        return heard[-1], range(first, len(graph.pairs))
 
     def _background(self, conversation: Conversation, offset: int) -> Iterator[tuple[int, str]]:
         """System and tool messages by position. The system's stays in view throughout."""
@@ -228,6 +251,9 @@ class Reader:
         if placed.earlier:
             own = pairs[placed.pairs].reshape(len(placed.nodes), len(placed.earlier), -1)
             logits[:, : len(CONTEXT_HEADS)] += own[:, -CONTEXT_TURNS:, CONTEXT_SHIFT].mean(1)
+            if placed.direct:
+                column, direct = placed.direct
+                own[:, column] = pairs[direct]
             along = sigmoid(own[:, :, ALONG]).max(0)
             targets = [graph.pairs[index].target for index in placed.pairs[: len(placed.earlier)]]
             siding = sigmoid(turns[targets, PROVOKING]) * sigmoid(own[:, :, ALONG])

@@ -37,7 +37,7 @@ def message(role, content, **rest):
 
 def looked_up(result):
     return [
-        message("assistant", None, tool_calls=[CALL]),
+        message("assistant", "", tool_calls=[CALL]),
         message("tool", result, tool_call_id="1"),
     ]
 
