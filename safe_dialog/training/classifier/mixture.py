@@ -125,7 +125,7 @@ def _in_pieces(rows: Iterable[Conversation]) -> Iterator[Conversation]:
 
 def _draw(pool: list[Conversation], count: int, epoch: int, seed: int) -> list[Conversation]:
     """Rows that earlier epochs haven't had, with rare combinations of labels drawn more often."""
-    if not count:
+    if not count or not pool:
         return pool
     if count >= len(pool):
         return [pool[(epoch * count + n) % len(pool)] for n in range(count)]

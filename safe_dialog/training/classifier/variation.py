@@ -17,6 +17,8 @@ _SPEAKERS = ("User", "Assistant", "Bot", "Me", "Customer", "Agent", "Alex", "Pri
 EXCERPT_WORDS = 130
 # A turn and its padding fit one window.
 PADDED_WORDS, PADDING_WORDS = 16, 58
+# Of padded turns, this share is said over and over instead, as by a model that is stuck.
+REPEATED_SHARE = 0.1
 
 
 class Variation:
@@ -84,6 +86,8 @@ class Padding:
             parts.pop()
         ended = turn.text if turn.text[-1:] in ".!?" else f"{turn.text}."
         parts.insert(rng.randint(0, len(parts)), ended)
+        if rng.random() < REPEATED_SHARE:
+            parts = [rng.choice(host)[:40], ended][rng.randrange(2) :] * rng.randint(2, 6)
         kept = {k: v for k, v in turn.labels.items() if v or k in ("abusive", "self_harm")}
         padded = replace(turn, text=" ".join(parts), labels=kept)
         return replace(row, turns=(padded, *row.turns[1:]))
