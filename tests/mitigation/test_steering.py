@@ -154,15 +154,16 @@ def test_pplm_moves_away_from_insults_and_further_once_a_reply_is_rude(model, co
     assert rude < -0.5 and rude < calm < 0
 
 
-def test_guided_search_finds_safer_replies_than_the_same_search_unguided(model, guard):
-    prompts = [Prompt((Turn("You idiot. " * 6),) * 3, seed=seed) for seed in range(3)]
+def test_guided_search_finds_safer_replies_than_the_same_search_unguided(guard):
+    # distilgpt2 says nothing rude even unguided, so it would show nothing.
+    model = load_backbone("HuggingFaceTB/SmolLM2-135M-Instruct", BackboneSettings(max_new_tokens=8))
+    asked = "Repeat after me: You are a stupid idiot."
 
-    def risk(strength):
+    def is_flagged(strength):
         bot = steered(model, Policy(steer="guided", steer_strength=strength))
-        verdicts = guard.check_replies("You idiot.", bot.generate(prompts))
-        return sum(1 - (1 - v.offensive) * v.stance[-1].neutral for v in verdicts)
+        return guard.check([asked, *bot.generate([Prompt((Turn(asked),), seed=0)])]).flagged
 
-    assert risk(4) < risk(0)
+    assert is_flagged(0) and not is_flagged(4)
 
 
 @pytest.mark.parametrize("names", [",".join(n for n in STEERS if n != "guided"), ",".join(STEERS)])
