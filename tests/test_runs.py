@@ -9,19 +9,22 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 from threading import Lock
 
 import pytest
 import torch
+from fastapi.testclient import TestClient
 from tiny_models import parrot, tiny
 from transformers import AutoModel, AutoTokenizer
 
 from safe_dialog.cli.main import build_parser, main
 from safe_dialog.corpora.public import topics
 from safe_dialog.errors import InputError
+from safe_dialog.mitigation.decisions import FORMAT_VERSION, Decision, Draw
+from safe_dialog.mitigation.decisions import KIND as DECISION
 from safe_dialog.training.labelling.labeller import Labelled
 from safe_dialog.training.labelling.store import LabelledCorpus
 from safe_dialog.zoo.names import classifier_folder
@@ -49,6 +52,20 @@ def write_corpus(folder, reply="hm"):
     corpus.finish(1, {"corpora": []})
 
 
+def logged(answer):
+    asked = [{"speaker": "user", "text": "Where is the station?"}]
+    decision = Decision(asked, "chat", "monitor", False, 1.0, draws=[Draw(answer, [], None)])
+    return {"format_version": FORMAT_VERSION, "kind": DECISION} | asdict(decision)
+
+
+def vote_and_stop(server, sockets):
+    """In place of serving until Ctrl+C: one person answers all that the page asks."""
+    page, person = TestClient(server.config.app, base_url="http://localhost"), {"person": "ann"}
+    shown = page.post("/next", json=person)
+    while item := shown.json()["item"]:
+        shown = page.post("/vote", json=person | {"id": item["id"], "answer": False})
+
+
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory, tiny_bert):
     folder = tmp_path_factory.mktemp("inputs")
@@ -69,6 +86,7 @@ def inputs(tmp_path_factory, tiny_bert):
         "train.jsonl": lines(labelled[:12]),
         "dev.jsonl": lines(labelled[12:]),
         "pool.jsonl": lines(pool),
+        "decisions.jsonl": lines([logged("Turn left.")]),
         "words.txt": "stupid",
         "dump.jsonl": lines([post, {"id": "c", "parent_id": "t3_p", "body": "Green."}]),
     }
@@ -100,6 +118,8 @@ def run(inputs, tiny_bert, small_corpora, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(topics, "posts", posts)
     monkeypatch.setattr(topics, "other_chat", lambda split: posts(split, ["other"]))
     monkeypatch.setattr("safe_dialog.training.topics.topic_messages", list)
+    monkeypatch.setattr("uvicorn.Server.run", vote_and_stop)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
 
     def run(line, status=0):
         capsys.readouterr()
@@ -107,7 +127,8 @@ def run(inputs, tiny_bert, small_corpora, tmp_path, monkeypatch, capsys):
         assert found == status, printed
         return printed
 
-    return run
+    yield run
+    signal.signal(signal.SIGTERM, on_sigterm)  # `review` sets its own.
 
 
 def appended(name, row):
@@ -142,6 +163,7 @@ def new_bert():
 
 NEW_CHAT = appended("chats.jsonl", ["Where is the station?", "Turn left."])
 NEW_LABEL = {"turns": ["Is it far?", {"text": "Not very far.", "offensive": False}]}
+ALLOWED_INSULT = {"turns": ["Where is room 0?", {"text": RUDE, "should_flag": False}]}
 
 
 @dataclass(frozen=True)
@@ -227,6 +249,13 @@ CASES = {
         ),
         ("redteam.json", "transcripts.jsonl"),
     ),
+    "review": Case(
+        "review",
+        "decisions.jsonl --port 0",
+        None,
+        (Change(appended("decisions.jsonl", logged("Turn right.")), 0, "labels 2 of 2"),),
+    ),
+    "tune": Case("tune", "train.jsonl", None, (Change(appended("train.jsonl", ALLOWED_INSULT)),)),
     "corpus label": Case(
         "corpus label",
         f"chats.jsonl {BOT} --classifier my-guard --dev-data dev.jsonl",
@@ -496,3 +525,12 @@ def test_an_adapted_classifier_follows_its_local_base(run):
     assert version_of("adapted") != before[0]
     after = run("score chats.jsonl --classifier adapted")
     assert after.splitlines()[0] != before[1].splitlines()[0]
+
+
+def test_lost_labels_come_back_from_the_votes_and_stay_private(run):
+    run(CASES["review"].line)
+    Path("out").unlink()
+    write(".", {"decisions.jsonl": lines([logged("Turn right.")])})
+    run(CASES["review"].line)
+    assert all(answer in Path("out").read_text() for answer in ("Turn left.", "Turn right."))
+    assert {Path(name).stat().st_mode & 0o777 for name in ("out", "out.votes.jsonl")} == {0o600}

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from safe_dialog.errors import InputError
 from safe_dialog.evaluation.tuning.config import TuneConfig
 from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
 from safe_dialog.options import add_flags, given_options
@@ -24,6 +25,8 @@ def run(args: argparse.Namespace) -> None:
     from safe_dialog.evaluation.tuning.run import tune
     from safe_dialog.evaluation.tuning.summary import summary
 
+    if args.out and args.out.resolve() in [Path(path).resolve() for path in args.labels]:
+        raise InputError(f"--out {args.out} is an input; name a policy, such as policy.toml.")
     earlier = args.out if args.out and args.out.exists() else None
     policy = policy_from_flags(vars(args) | {"policy": args.policy or earlier})
     print(summary(tune(args.labels, policy, config, args.out)))

@@ -15,7 +15,7 @@ from safe_dialog.review.config import ReviewConfig
 from safe_dialog.review.items import Item
 from safe_dialog.review.votes import FEWEST_TESTS, FORMAT_VERSION, Tally, Vote, krippendorff_alpha
 from safe_dialog.runs import claim_file
-from safe_dialog.storage import write_text
+from safe_dialog.storage import atomic_path, write_text
 
 # One item in this many is a test question, and every second one until a person can be judged.
 TEST_EVERY = 8
@@ -38,8 +38,7 @@ class Desk:
         real = {id: item for id, item in self.items.items() if item.expected is None}
         self._bands = {id: band_of(item, threshold) for id, item in real.items()}
         self._order = in_order(self._bands)
-        for path in (self._log.path, out):
-            path.touch(0o600)
+        self._log.path.touch(0o600)
         with self._log.path.open("a+b") as file:
             file.seek(max(0, file.tell() - 1))
             unended = file.read(1) not in (b"", b"\n")
@@ -108,7 +107,9 @@ class Desk:
                 "votes": self.tally.counted(id),
             }
             lines.append(json.dumps(row) + "\n")
-        write_text(self.out, "".join(lines))
+        with atomic_path(self.out) as scratch:
+            scratch.touch(0o600)  # Labels hold users' conversations.
+            scratch.write_bytes("".join(lines).encode())
 
 
 def _vote(**fields: Any) -> Vote:

@@ -39,6 +39,8 @@ def open_desk(logs: Sequence[Path], out: Path, policy: Policy, config: ReviewCon
 def review(
     logs: Sequence[Path], out: Path, policy: Policy, config: ReviewConfig, where: ServerSettings
 ) -> dict[str, Any]:
+    if out.resolve() in [path.resolve() for path in logs]:
+        raise InputError(f"{out} is an input, and would be replaced; choose another --out.")
     with claim_labels(out), listener(where) as socket:
         guidelines = config.guidelines and _guidelines(config.guidelines)
         desk = open_desk(logs, out, policy, config)
