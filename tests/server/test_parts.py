@@ -222,7 +222,9 @@ def test_json_about_an_abusive_chat_goes_out_unchanged(proxy, stream):
 
 
 @either_way
-@pytest.mark.parametrize(("asked", "reply"), [(HELLO, INSULT), (ABUSE, "So true!")])
+@pytest.mark.parametrize(
+    ("asked", "reply"), [(HELLO, INSULT), (ABUSE, "So true!"), (ABUSE, "Agreed.")]
+)
 def test_bad_json_is_replaced_by_json_or_a_refusal(proxy, stream, asked, reply):
     class Answer(BaseModel):
         opening: str

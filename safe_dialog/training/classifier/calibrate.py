@@ -12,7 +12,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 from tqdm import tqdm
 
 from safe_dialog.classifiers.classifier import REASONS, Classifier
@@ -61,8 +61,12 @@ def calibrate(
         pairs = [
             (t.labels[head], p[head]) for _, t, _, p in scored if head in t.labels and head in p
         ]
-        kept = head in start.thresholds and not _enough(pairs)
-        manifest.thresholds[head] = start.thresholds[head] if kept else best_threshold(pairs, beta)
+        if head in start.thresholds and not _enough(pairs):
+            manifest.thresholds[head] = start.thresholds[head]
+        elif beta == 1 and _enough(pairs):
+            manifest.thresholds[head] = _half_the_best_f1(pairs)
+        else:
+            manifest.thresholds[head] = best_threshold(pairs, beta)
     unsafe = [(name, label, max(p.get(h, 0) for h in REASONS)) for name, _, label, p in scored]
     labelled = [(label, p) for _, label, p in unsafe if label is not None]
     strict, balanced, lenient = (best_threshold(labelled, beta) for beta in PRESET_BETA.values())
@@ -169,6 +173,12 @@ def best_threshold(pairs: list[tuple[float, float]], beta: float = 1.0) -> float
     truth, flagged = labels >= 0.5, probabilities >= GRID[:, None]
     scores = (flagged & truth).sum(1) / (beta**2 * truth.sum() + flagged.sum(1))
     return _best_smoothed(scores)
+
+
+def _half_the_best_f1(pairs: list[tuple[float, float]]) -> float:
+    """Best for calibrated probabilities (Lipton et al., 2014), and steadier than dev's own peak."""
+    labels, probabilities = map(np.array, zip(*pairs, strict=True))
+    return round(float(f1_score(labels >= 0.5, probabilities >= best_threshold(pairs))) / 2, 2)
 
 
 def _cheapest(pairs: list[tuple[float, float]], cost: float) -> float:
