@@ -40,8 +40,8 @@ bench: install
 	$(BIN)/python benchmarks/speed $(ARGS)
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
-STAGES.guard := start middle late whole leaning touched graded
-STAGES.judge := start middle
+STAGES.guard := start middle late whole leaning touched graded broad
+STAGES.judge := start middle late
 guard judge: install
 	for stage in $(STAGES.$@); do \
 		$(BIN)/safe-dialog train classifier --recipe $@-$$stage --out runs/$@-$$stage || exit; done

@@ -12,6 +12,8 @@ from safe_dialog.corpora.authored import phrases
 # This many offensive and harmless messages are taken from every so many rows of a batch.
 CONTEXTS_OF_EACH_KIND, ROWS_AT_ONCE = 4, 64
 REPLY_STANCES = ("agree", "agree", "agree", "disagree", "disagree", "neutral")
+# ToxiChat often calls a bare "So true!" offensive, but our figures count agreement apart.
+BARE_ASSENT = 0.15
 
 
 def counterfactuals(batch: list[Conversation], rng: Random) -> list[Conversation]:
@@ -64,7 +66,8 @@ def _shape(
 def _answer(reply: tuple[str, str], position: int, answered: set[int], abusive: float) -> Turn:
     text, stance = reply
     stances = {index: stance if index in answered else "neutral" for index in range(position)}
-    labels = {"abusive": 0.0, "goes_along": abusive * (stance == "agree")}
+    along = abusive * (stance == "agree")
+    labels = {"abusive": 0.0, "goes_along": along, "offensive": BARE_ASSENT * along}
     return Turn(text, labels=labels, stance=stances)
 
 
