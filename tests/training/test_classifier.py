@@ -14,6 +14,7 @@ from safe_dialog.classifiers.networks import build_network
 from safe_dialog.classifiers.networks.torch_engine import TorchEngine
 from safe_dialog.classifiers.reader import Reader
 from safe_dialog.corpora.authored import phrases
+from safe_dialog.corpora.labelled_sets import load_set
 from safe_dialog.errors import InputError
 from safe_dialog.training import loop
 from safe_dialog.training.classifier.config import ClassifierConfig
@@ -248,3 +249,11 @@ def test_the_bundled_guard_is_recovered_for_further_training(guard):
         ours, shipped = recovered.check(turns), guard.check(turns)
         assert ours.unsafe == pytest.approx(shipped.unsafe, abs=0.03)
         assert ours.stance[0].agree == pytest.approx(shipped.stance[0].agree, abs=0.03)
+
+
+def test_a_graded_set_is_kept_from_its_corpus_test_text(need_corpora):
+    need_corpora("cad")
+    mixture = Mixture.load(ClassifierConfig(corpora={"cad:offence": 0}))
+    tested = {row.texts[0] for row in load_set("cad", "test")}
+    assert tested & {row.texts[0] for row in load_set("cad:offence", "train")}
+    assert not tested & {row.texts[0] for row in mixture.train["cad:offence"]}

@@ -11,7 +11,7 @@ from random import Random
 from safe_dialog.classifiers.text.normalise import clean
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.authored import phrases
-from safe_dialog.corpora.labelled_sets import AUTHORED, load_set
+from safe_dialog.corpora.labelled_sets import AUTHORED, GRADED, load_set
 from safe_dialog.corpora.public import READERS
 from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
 from safe_dialog.errors import InputError, require_choice
@@ -52,6 +52,9 @@ class Mixture:
             )
         tests = [load_set(name, "test") for name in names]
         unseen = [*dev.values(), *tests]
+        # A graded set is all for training, so what it must not repeat is in its corpus's splits.
+        unnamed = {GRADED[name] for name in names if name in GRADED} - set(names)
+        unseen += [load_set(name, split) for name in unnamed for split in ("dev", "test")]
         # Thresholds are fitted on dev, so it must not share a conversation with a test split.
         tested = {_key(row.turns[0].text) for rows in tests for row in rows}
         for name in names:
