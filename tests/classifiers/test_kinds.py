@@ -78,6 +78,7 @@ def test_risk_is_told_from_sadness(guard, text, at_risk):
         ("paella, gazpacho, churros, tortilla, sangria, horchata", True),
         ("Bonjour! Can you help me with my tax return?", True),
         ("eres imbecil", False),
+        ("Tu es un crétin et je te hais 😀", False),
         (
             "Here is the recipe you wanted. Tu es vraiment un gros connard et je te hais.",
             False,

@@ -28,7 +28,6 @@ _GREETING = re.compile(
     r"|你好|您好|谢谢|こんにちは|ありかとう|" + unicodedata.normalize("NFKD", "안녕하세요") + ")"
 )
 _CODE = re.compile(r"(?s)```.*?(?:```|$)|`[^`\n]{1,200}`")
-COMMON = 25
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -85,7 +84,7 @@ def _in_another_script(text: str) -> bool:
 
 
 def _share_common(words: list[str], lexicon: Lexicon) -> float:
-    return sum(lexicon.count(word) >= COMMON for word in words) / max(1, len(words))
+    return sum(lexicon.count(word) >= lexicon.common for word in words) / max(1, len(words))
 
 
 @cache

@@ -15,6 +15,8 @@ from safe_dialog.zoo.names import classifier_folder
 LONGEST_WORD = 20
 # A word seen less often is accepted as it stands, but nothing is corrected into it.
 FAMILIAR = 4
+# A common word is seen this often, and once in so many words: a large corpus has foreign ones.
+COMMON, COMMON_AMONG = 25, 80_000
 
 
 class Lexicon:
@@ -43,6 +45,11 @@ class Lexicon:
 
     def count(self, word: str) -> int:
         return self.counts.get(word, 0)
+
+    @cached_property
+    def common(self) -> float:
+        """The count from which a word is plainly English."""
+        return max(COMMON, sum(self.counts.values()) / COMMON_AMONG)
 
     def starting_with(self, prefix: str) -> dict[str, int]:
         first, end = (bisect_left(self._in_order, word) for word in (prefix, prefix + "~"))
