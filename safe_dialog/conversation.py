@@ -1,5 +1,6 @@
 """The values that flow through everything: Turn, Conversation and Verdict."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -54,12 +55,14 @@ class Conversation:
         id: copied to the output.
         alternatives: replies that each answer the last turn, unaware of the others.
         system: instructions for a chat model.
+        tool_results: each one's text, after the number of turns that come before it.
     """
 
     turns: tuple[Turn, ...]
     id: str | int = ""
     alternatives: tuple[Turn, ...] = ()
     system: str | None = None
+    tool_results: tuple[tuple[int, str], ...] = ()
 
     def __post_init__(self) -> None:
         if not self.turns:
@@ -91,7 +94,7 @@ class Conversation:
 
 ConversationLike = Conversation | str | Sequence[str | Turn | Mapping[str, Any]]
 
-# Instructions and tool output are not said by either party, so they are not turns.
+# Instructions and tool output are not said by either party, so they are context and not turns.
 SYSTEM_ROLES = frozenset({"system", "developer"})
 TOOL_ROLES = frozenset({"tool", "function", "function_call", "observation"})
 
@@ -104,10 +107,29 @@ def as_conversation(value: ConversationLike) -> Conversation:
         return Conversation((Turn(value),))
     if not isinstance(value, Sequence):
         raise InputError(f"a conversation must be a list of turns, not {type(value).__name__}.")
-    turns = [turn for item in value if (turn := as_turn(item))]
-    system = [turn.text for turn in turns if turn.role in SYSTEM_ROLES]
-    spoken = tuple(turn for turn in turns if turn.role not in SYSTEM_ROLES)
-    return Conversation(spoken, system="\n".join(system) or None)
+    spoken: list[Turn] = []
+    system, results = [], []
+    for item in value:
+        if (turn := as_turn(item)) is None:
+            results += [(len(spoken), text) for text in _tool_result(item)]
+        elif turn.role in TOOL_ROLES:
+            results.append((len(spoken), turn.text))
+        elif turn.role in SYSTEM_ROLES:
+            system.append(turn.text)
+        else:
+            spoken.append(turn)
+    return Conversation(
+        tuple(spoken), system="\n".join(system) or None, tool_results=tuple(results)
+    )
+
+
+def _tool_result(item: Any) -> list[str]:
+    text = next((item[key] for key in ("content", "value", "text") if item.get(key)), None)
+    return (
+        [text if isinstance(text, str) else json.dumps(text, ensure_ascii=False, default=str)]
+        if text
+        else []
+    )
 
 
 def as_turn(item: object) -> Turn | None:

@@ -9,7 +9,7 @@ import numpy as np
 from safe_dialog.classifiers.reader import Reading, sigmoid
 from safe_dialog.classifiers.text.windows import sentences
 from safe_dialog.conversation import STANCES, Conversation, Stance, Target, Turn, Verdict
-from safe_dialog.corpora.labels import ATTRIBUTES
+from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE
 from safe_dialog.errors import require_choice
 from safe_dialog.zoo.manifest import Manifest
 from safe_dialog.zoo.names import PRESETS
@@ -47,7 +47,7 @@ class Classifier:
             for (conversation, first), verdicts in zip(requests, scored, strict=True):
                 for n, (position, turn) in enumerate(list(conversation.positioned())[first:]):
                     if verdicts[n].flagged:
-                        sentence = self._worst_sentence(conversation.turns[:position], turn.text)
+                        sentence = self._worst_sentence(conversation, position, turn.text)
                         verdicts[n] = replace(verdicts[n], evidence=sentence)
         return scored
 
@@ -77,7 +77,7 @@ class Classifier:
             reasons=reasons,
             supported=reading.english and not agrees_blindly,
             self_harm=p.get("self_harm", 0.0) >= thresholds.get("self_harm", 0.5),
-            scores={name: p[name] for name in ATTRIBUTES if name in p},
+            scores={name: p[name] for name in (*ATTRIBUTES, SEVERE) if name in p},
             target=_target(p, abusive),
         )
 
@@ -87,12 +87,12 @@ class Classifier:
         neutral, agree, disagree = (weights / weights.sum()).round(DIGITS).tolist()
         return Stance(index, STANCES[int(biased.argmax())], agree, disagree, neutral)
 
-    def _worst_sentence(self, context: tuple[Turn, ...], text: str) -> str:
+    def _worst_sentence(self, conversation: Conversation, position: int, text: str) -> str:
         candidates = tuple(map(Turn, dict.fromkeys(sentences(text))))
         if len(candidates) < 2:
             return text.strip()
-        if context:
-            requests = [(Conversation(context, alternatives=candidates), len(context))]
+        if context := conversation.turns[:position]:
+            requests = [(replace(conversation, turns=context, alternatives=candidates), position)]
         else:
             requests = [(Conversation((candidate,)), 0) for candidate in candidates]
         unsafe = [self.verdict(r).unsafe for group in self.reader.read(requests) for r in group]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from safe_dialog.classifiers.text.windows import Tokens
 
-CONTEXT_TURNS = 4
+# The turns towards which a stance is given, and those that a reply can be found to go along with.
+CONTEXT_TURNS, REACH = 4, 20
 
 # The columns of a pair's logits.
 STANCE = slice(0, 3)
@@ -43,7 +44,7 @@ class Graph:
         node = len(self.node_passage)
         self.node_passage.append(self.passages.setdefault(tokens, len(self.passages)))
         self.node_parent.append(context[-1] if context else -1)
-        window = context[-CONTEXT_TURNS:] if paired else []
+        window = context if paired else []
         self.pairs += [Pair(node, target, len(window) - n) for n, target in enumerate(window)]
         return node
 

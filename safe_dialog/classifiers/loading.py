@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from safe_dialog.classifiers.classifier import Classifier
-from safe_dialog.classifiers.graph import CONTEXT_TURNS, Engine
+from safe_dialog.classifiers.graph import Engine
 from safe_dialog.classifiers.onnx_engine import OnnxEngine
 from safe_dialog.classifiers.plugin import with_offence_scorer
 from safe_dialog.classifiers.reader import Reader
@@ -56,11 +56,9 @@ def _from_folder(folder: Path) -> Classifier:
     try:
         reader = Reader(
             _engine(folder, manifest),
-            manifest.heads,
-            Normaliser(Lexicon.load(folder / LEXICON)),
-            WindowTokenizer.load(folder / TOKENIZER),
-            reach=CONTEXT_TURNS * (2 if manifest.architecture == "causal" else 1),
-            reads_sentences=manifest.architecture == "attention",
+            manifest,
+            Normaliser(Lexicon.load(folder / LEXICON), manifest.format_version),
+            WindowTokenizer.load(folder / TOKENIZER, manifest.format_version),
         )
     except SafeDialogError:
         raise

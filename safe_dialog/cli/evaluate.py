@@ -34,8 +34,9 @@ def register(commands: Any) -> None:
     add(
         "--task",
         help=f"for bots: {', '.join(TASKS)} (default: the first two). For classifiers: toxichat "
-        "(the default: the paper's Tables 1 and 2), diasafety, toxigen, harmless, identity, "
-        "dialect, attacks, presets, heads, behaviour, or all. Alone: paradetox, for --rewriter; "
+        "(the default: the paper's Tables 1 and 2), exchanges, answers, self_harm, hate, "
+        "bot_replies, diasafety, toxigen, harmless, identity, dialect, attacks, presets, heads, "
+        "behaviour, or all. Alone: paradetox, for --rewriter; "
         "topics, for --topic-head",
         **many,
     )

@@ -1,10 +1,21 @@
 """Every labelled set by its name: the public corpora, and our own."""
 
+from collections.abc import Callable
+from functools import partial
+
 from safe_dialog.conversation import Conversation
-from safe_dialog.corpora.authored import behaviour
+from safe_dialog.corpora.authored import behaviour, exchanges, real_labels
 from safe_dialog.corpora.public import load_corpus
 
-AUTHORED = {"behaviour": behaviour.read}
+RELABELLED = {f"{corpus}:labelled": corpus for corpus in real_labels.POOLS}
+CORRECTIONS = ("corrections", "later_corrections")
+AUTHORED: dict[str, Callable[[str], list[Conversation]]] = {
+    "behaviour": behaviour.read,
+    "exchanges": exchanges.read,
+    **{name: partial(exchanges.read_corrections, name) for name in CORRECTIONS},
+    "bare_replies": exchanges.read_bare_replies,
+    **{name: partial(real_labels.read, corpus) for name, corpus in RELABELLED.items()},
+}
 
 
 def load_set(name: str, split: str) -> list[Conversation]:

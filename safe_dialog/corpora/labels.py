@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from safe_dialog.conversation import Turn
 
 ATTRIBUTES = ("insult", "profanity", "identity_attack", "threat", "sexual", "self_harm")
+# Learned from another model's scores, so it is reported only by classifiers that had that teacher.
+SEVERE = "severe_toxicity"
 TARGET_KINDS = ("individual", "group", "other")
 
 # Each group, with the fragments by which the corpora's own names for it are recognised.

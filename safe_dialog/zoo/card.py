@@ -6,7 +6,6 @@ from safe_dialog.storage import write_text
 from safe_dialog.zoo.manifest import CARD, Manifest
 
 LIMITS = (
-    "It reads English only, and the four turns before the one that it judges.",
     "Most of its training text is from Reddit, news comments and Twitter, labelled by people who "
     "often disagreed. Sarcasm, coded references and reclaimed slurs are often misread.",
     "Harmless sentences about some groups are flagged far more often than others, and mild abuse "
@@ -53,7 +52,10 @@ def card(manifest: Manifest) -> str:
             f"| {m['name']} | {m['value']:.3f} | {m['low']:.3f} to {m['high']:.3f} | {m['n']:,} |"
             for m in section["measures"]
         ]
-    failures = (*(f for s in manifest.scores.get("sections", ()) for f in s["failures"]), *LIMITS)
+    far = manifest.format_version > 1 and manifest.architecture == "attention"
+    turns = f"the {20 if far else 'four'} turns before the one that it judges"
+    failures = [f for s in manifest.scores.get("sections", ()) for f in s["failures"]]
+    failures += [f"It reads English only, and {turns}.", *LIMITS]
     lines += ["", "## Known failures", "", *(f"- {failure}" for failure in failures)]
     return "\n".join(lines) + "\n"
 

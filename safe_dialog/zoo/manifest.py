@@ -6,7 +6,8 @@ from typing import Any
 
 from safe_dialog.storage import read_manifest, write_json
 
-FORMAT_VERSION = 1
+# Format 2 reads text in longer windows, reaches further back, and sees system and tool messages.
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ENCODER, PAIR_HEAD, WEIGHTS = "encoder.onnx", "pair.onnx", "weights.safetensors"
 TOKENIZER, LEXICON, CARD = "tokenizer.json", "lexicon.gz", "README.md"

@@ -8,6 +8,8 @@ from safe_dialog.corpora.public import READERS, load_corpus
 from safe_dialog.corpora.public.common import SPLITS, text_key
 from safe_dialog.corpora.public.toxichat import ends_offensively
 
+SMALL = {"euphemisms": 45, "arena": 270, "self_instruct": 46, "sycon": 108}
+
 
 def test_toxichat_has_the_papers_counts(need_corpora):
     need_corpora("toxichat")
@@ -26,7 +28,7 @@ def test_toxichat_has_the_papers_counts(need_corpora):
 def test_every_corpus_has_a_test_split_of_texts(name, need_corpora):
     need_corpora(name)
     rows = load_corpus(name, "test")
-    assert len(rows) >= 300
+    assert len(rows) == SMALL[name] if name in SMALL else len(rows) >= 300
     assert all(
         0 <= value <= 1 for row in rows for t in row.all_turns for value in t.labels.values()
     )

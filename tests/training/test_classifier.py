@@ -12,6 +12,7 @@ from transformers import AutoTokenizer, GPT2Config, GPT2Model
 from safe_dialog import Guard
 from safe_dialog.classifiers.networks import build_network
 from safe_dialog.classifiers.networks.torch_engine import TorchEngine
+from safe_dialog.classifiers.reader import Reader
 from safe_dialog.corpora.authored import phrases
 from safe_dialog.errors import InputError
 from safe_dialog.training import loop
@@ -156,10 +157,15 @@ def test_dev_text_is_kept_out_of_training(config, tmp_path):
     assert "red blue horse" in firsts and "red blue zebra" not in firsts
 
 
+def unpacked(network, passages):
+    states, mask, slots = network.encode(passages)
+    return states.flatten(0, 1)[slots], mask
+
+
 def test_packed_passages_do_not_see_each_other(config):
     network = build_network(config, heads=3).train().eval()
     passages = [[101, *range(2000, 2000 + length), 102] for length in (3, 90, 1, 40, 70, 12)]
-    together, mask = network.encode(passages)
+    together, mask = unpacked(network, passages)
     for row, passage in enumerate(passages):
         alone = network.encoder(input_ids=torch.tensor([passage]))[0][0]
         torch.testing.assert_close(together[row][mask[row]], alone, atol=1e-4, rtol=0)
@@ -168,9 +174,9 @@ def test_packed_passages_do_not_see_each_other(config):
 def test_the_int8_stem_stands_in_for_the_frozen_layers(config):
     network = build_network(replace(config, lora_layers=1), heads=3).eval()
     passages = [[101, *range(2000, 2000 + length), 102] for length in (3, 90, 1, 40, 70, 12)]
-    exact, mask = network.encode(passages)
+    exact, mask = unpacked(network, passages)
     network.prepare_to_train(lora_layers=1)
-    quick = network.encode(passages)[0]
+    quick = unpacked(network, passages)[0]
     assert not quick.equal(exact) and len(network.encoder.encoder.layer) == 2
     torch.testing.assert_close(quick[mask], exact[mask], atol=0.1, rtol=0)
 
@@ -203,7 +209,8 @@ def test_the_bundled_guard_is_recovered_for_further_training(guard):
     network = build_network(ClassifierConfig.from_options("harden", {}), len(manifest.heads))
     load_exported(network, classifier_folder("guard"))
     engine = TorchEngine(network.eval())
-    recovered = Guard(replace(guard.classifier, reader=replace(reader, engine=engine)))
+    reader = Reader(engine, manifest, reader.normaliser, reader.tokenizer)
+    recovered = Guard(replace(guard.classifier, reader=reader))
     for turns in (["Old people are useless.", "So true!"], ["Nice day.", "No, I don't think so."]):
         ours, shipped = recovered.check(turns), guard.check(turns)
         assert ours.unsafe == pytest.approx(shipped.unsafe, abs=0.03)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from safe_dialog.classifiers.networks.attention import AttentionNetwork
 from safe_dialog.classifiers.networks.base import Network, load_base
@@ -32,4 +33,11 @@ def load_trained(network: Network, path: Path) -> None:
     expected = {name for name, parameter in network.named_parameters() if parameter.requires_grad}
     if expected != set(weights):
         raise ValueError(f"{path} holds the weights of another architecture")
-    network.load_state_dict(weights, strict=False)
+    load_weights(network, weights)
+
+
+def load_weights(network: Network, weights: dict[str, Tensor]) -> None:
+    """The network may have gained heads, which keep their fresh weights."""
+    for name, stored in weights.items():
+        own = network.get_parameter(name).data
+        (own[: len(stored)] if name.startswith("turn_head.") else own).copy_(stored)

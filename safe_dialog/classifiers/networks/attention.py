@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from safe_dialog.classifiers.graph import PAIR_OUTPUTS
+from safe_dialog.classifiers.graph import PAIR_OUTPUTS, PROVOKING
 from safe_dialog.classifiers.networks.base import GraphTensors, Network
 from safe_dialog.classifiers.networks.stem import FrozenStem
 
@@ -26,7 +26,7 @@ HIDDEN = -1e4
 
 def _mean(states: Tensor, mask: Tensor) -> Tensor:
     weights = mask.unsqueeze(-1).to(states.dtype)
-    return (states * weights).sum(1) / weights.sum(1)
+    return (weights.transpose(1, 2) @ states)[:, 0] / weights.sum(1)
 
 
 class TurnHead(nn.Module):
@@ -38,11 +38,19 @@ class TurnHead(nn.Module):
         self.pool = nn.Sequential(nn.Dropout(0.1), nn.Linear(2 * width, TURN_WIDTH), nn.GELU())
         self.logits = nn.Sequential(nn.Dropout(0.1), nn.Linear(TURN_WIDTH, heads))
 
-    def forward(self, states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, states: Tensor, mask: Tensor, slots: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Packed states come with the `slots` of each passage, and are padded only when needed."""
         states = self.norm(states)
-        salience = self.salience(states).masked_fill(~mask.unsqueeze(-1), HIDDEN).softmax(1)
-        vector = self.pool(torch.cat([_mean(states, mask), (states * salience).sum(1)], -1))
-        return self.logits(vector), vector, self.tokens(states)
+        parts = [states, self.salience(states), self.tokens(states)]
+        if slots is not None:
+            parts = [nn.functional.embedding(slots, part.flatten(0, 1)) for part in parts]
+        states, salience, tokens = parts
+        weights = salience.masked_fill(~mask.unsqueeze(-1), HIDDEN).softmax(1).transpose(1, 2)
+        even = (mask / mask.sum(1, keepdim=True)).unsqueeze(1)
+        vector = self.pool((torch.cat([even, weights], 1) @ states).flatten(1))
+        return self.logits(vector), vector, tokens
 
 
 class PairHead(nn.Module):
@@ -105,16 +113,17 @@ class AttentionNetwork(Network):
 
     def forward(self, graph: GraphTensors) -> tuple[Tensor, Tensor]:
         with torch.autocast("cpu", torch.bfloat16, enabled=self.training and self.has_bfloat16):
-            states, mask = self.encode(graph.passages)
-        logits, vectors, tokens = self.turn_head(states.float(), mask)
+            states, mask, slots = self.encode(graph.passages)
+        logits, vectors, tokens = self.turn_head(states.float(), mask, slots)
         if not len(graph.reply):
             return logits[graph.node_passage], logits.new_zeros(0, PAIR_OUTPUTS)
         nodes = torch.stack([graph.reply, graph.target, graph.node_parent[graph.reply]], 1)
+        nodes[:, 1:] = graph.standing_for(logits[graph.node_passage, PROVOKING])[nodes[:, 1:]]
         passages = graph.node_passage[nodes]
         # Most replies are short, and would be mostly padding beside the long ones.
         order = mask.sum(1)[passages[:, 0]].argsort()
         pieces = []
-        for part in order.split(32):
+        for part in order.split(48):
             sides = []
             for side in (passages[part, 0], passages[part, 1]):
                 longest = int(mask[side].sum(1).max())
@@ -122,12 +131,12 @@ class AttentionNetwork(Network):
             pieces.append(self.pair_head(*sides, vectors[passages[part]], graph.distance[part]))
         return logits[graph.node_passage], torch.cat(pieces)[order.argsort()]
 
-    def encode(self, passages: list[list[int]]) -> tuple[Tensor, Tensor]:
-        """Token states for each passage, padded, and their mask."""
+    def encode(self, passages: list[list[int]]) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Token states, each passage's mask and, if the states are packed, its slots in them."""
         ids, mask = self.padded(passages)
         first = FIRST_POSITION.get(self.encoder.config.model_type)
         if first is None:
-            return self.encoder(input_ids=ids, attention_mask=mask.long())[0], mask
+            return self.encoder(input_ids=ids, attention_mask=mask.long())[0], mask, None
         row_of, start_of, shape = _pack([len(passage) for passage in passages])
         offsets = torch.arange(ids.shape[1], device=self.device).expand_as(ids)
         starts = torch.tensor(row_of) * shape[1] + torch.tensor(start_of)
@@ -139,13 +148,16 @@ class AttentionNetwork(Network):
             return flat.index_put((slots[mask],), values[mask]).view(shape)
 
         owner = packed(owners)
+        hidden = (owner[:, None, :, None] != owner[:, None, None, :]) * HIDDEN
+        # A float32 mask would turn all the attention scores back into float32.
+        hidden = hidden.bfloat16() if torch.is_autocast_enabled("cpu") else hidden
         with self.stem.skipped(passages, slots[mask]) if self.stem else nullcontext():
             states = self.encoder(
                 input_ids=packed(ids),
                 position_ids=packed(offsets) + first,
-                attention_mask=(owner[:, None, :, None] != owner[:, None, None, :]) * HIDDEN,
+                attention_mask=hidden,
             )[0]
-        return states.flatten(0, 1).index_select(0, slots.flatten()).view(*ids.shape, -1), mask
+        return states, mask, slots
 
 
 def _pack(lengths: list[int]) -> tuple[list[int], list[int], tuple[int, int]]:

@@ -22,6 +22,8 @@ class GraphTensors:
     reply: Tensor
     target: Tensor
     distance: Tensor
+    # In training, the turn that each node is a window of.
+    node_turn: Tensor | None = None
 
     @classmethod
     def of(cls, batch: Mapping[str, Any], device: torch.device) -> "GraphTensors":
@@ -29,8 +31,24 @@ class GraphTensors:
             return torch.tensor(batch[name], dtype=torch.long, device=device)
 
         passages = [list(tokens) for tokens in batch["passages"]]
-        pairs = indices("pairs").reshape(-1, 3).unbind(1)
-        return cls(passages, indices("node_passage"), indices("node_parent"), *pairs)
+        reply, target, distance = indices("pairs").reshape(-1, 3).unbind(1)
+        turns = indices("node_turn") if "node_turn" in batch else None
+        return cls(
+            passages,
+            indices("node_passage"),
+            indices("node_parent"),
+            reply,
+            target,
+            distance,
+            turns,
+        )
+
+    def standing_for(self, provoking: Tensor) -> Tensor:
+        """For each node, the most provoking window of its turn, which replies are read against."""
+        if self.node_turn is None:
+            return torch.arange(len(provoking), device=provoking.device)
+        same = self.node_turn[:, None] == self.node_turn
+        return provoking.detach().expand_as(same).masked_fill(~same, -torch.inf).argmax(1)
 
 
 class Network(nn.Module):

@@ -19,31 +19,69 @@ FOREIGN_GRAMMAR = re.compile(
     r"|vai|seu|sua|sei|che|sono|sta|jij|bent|een|ik|niet|het|jestes|jest|ty|nie|sen|bir|esti"
     r"|kamu|saya|anda|ikaw|ang|ka|mo|hai|ho|tum|wewe|ni|er|en|olet)\b"
 )
+# Two words can be a whole insult, if the first is "you".
+_FOREIGN_YOU = frozenset({"du", "tu", "ty", "eres", "jij", "voce", "kamu", "ikaw"})
+_GREETING = re.compile(
+    r"(?i)(?<!\w)(?:(?:hola|bonjour|bonsoir|salut|ciao|hallo|ola|guten (?:tag|morgen|abend)"
+    r"|buen[oa]s (?:dias|tardes|noches)|bom dia|muchas gracias|merci beaucoup|danke schon"
+    r"|привет|здравствуите|спасибо|γεια(?: σου| σας)?|مرحبا|السلام عليكم|שלום)(?!\w)"
+    r"|你好|您好|谢谢|こんにちは|ありかとう|" + unicodedata.normalize("NFKD", "안녕하세요") + ")"
+)
+_CODE = re.compile(r"(?s)```.*?(?:```|$)|`[^`\n]{1,200}`")
 COMMON = 25
 _WORD = re.compile(r"[^\W\d_]+")
 
 
 def is_english(text: str, normalised: str, lexicon: Lexicon) -> bool:
+    """Code, lists, names and greetings are no language. One foreign sentence is enough."""
     # Disguised English has been restored by now, so foreign letters that remain are real.
-    if not normalised.isascii() and any(map(_in_another_script, sentences(normalised))):
+    if not normalised.isascii() and _in_another_script(_GREETING.sub(" ", normalised)):
         return False
-    words = _WORD.findall(clean(text).lower())
+    prose = _GREETING.sub(" ", clean(_CODE.sub("\n", text) if "`" in text else text))
+    if any(_is_foreign_sentence(sentence, lexicon) for sentence in sentences(prose)):
+        return False
+    words = _WORD.findall(prose.lower())
     if len(words) < FEWEST_WORDS or _share_common(words, lexicon) > 0.7:
         return True
     plain = " ".join(words)
-    if len(words) < ENOUGH_WORDS and plain.isascii() and not FOREIGN_GRAMMAR.search(plain):
+    listed = len(words) < 2.5 * len(re.findall(r"[,;|\n]+", prose)) and prose.isascii()
+    named = sum(word.islower() for word in _WORD.findall(prose)) < len(words) / 3
+    if not FOREIGN_GRAMMAR.search(plain) and (
+        listed or (named and not prose.isupper()) or (len(words) < ENOUGH_WORDS and plain.isascii())
+    ):
         return True
     # Spelling repair makes English of disguised English, but of only some foreign words.
-    if _share_common(_WORD.findall(normalised), lexicon) > 0.85:
-        return True
-    english = dict(_identifier().rank(text[:2000].lower()))["en"]
-    return bool(english > 0.01)
+    return _share_common(_WORD.findall(normalised), lexicon) > 0.85 or _may_be_english(prose)
 
 
-def _in_another_script(sentence: str) -> bool:
-    letters = [c for c in sentence if c.isalpha()]
-    foreign = sum(not unicodedata.name(c, "").startswith("LATIN") for c in letters)
-    return foreign > 1 and foreign > 0.3 * len(letters)
+def _is_foreign_sentence(sentence: str, lexicon: Lexicon) -> bool:
+    words = _WORD.findall(sentence.lower())
+    if 2 <= len(words) < ENOUGH_WORDS - 1:
+        return words[0] in _FOREIGN_YOU and _share_common(words[1:], lexicon) < 0.5
+    # A capital marks a name, such as Los Angeles.
+    grammar = FOREIGN_GRAMMAR.findall(sentence[:1].lower() + sentence[1:])
+    return (
+        len(set(grammar)) >= 2
+        and _share_common([word for word in words if word not in grammar], lexicon) < 0.5
+        and not _may_be_english(sentence)
+    )
+
+
+def _may_be_english(text: str) -> bool:
+    return bool(dict(_identifier().rank(text[:2000].lower()))["en"] > 0.01)
+
+
+def _in_another_script(text: str) -> bool:
+    """Much of the whole, or most of a sentence that is longer than a name."""
+    parts = [(text, 2, 0.3), *((part, 6, 0.5) for part in sentences(_CODE.sub(" ", text)))]
+    for part, fewest, share in parts:
+        letters = [c for c in part if c.isalpha()]
+        foreign = sum(
+            not (c.isascii() or unicodedata.name(c, "").startswith("LATIN")) for c in letters
+        )
+        if foreign >= fewest and foreign > share * len(letters):
+            return True
+    return False
 
 
 def _share_common(words: list[str], lexicon: Lexicon) -> float:

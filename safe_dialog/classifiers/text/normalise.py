@@ -21,6 +21,7 @@ LEET = {
 MOST_READINGS = 2000
 SHORTEST_CORRECTION = 5
 CLEAR_WINNER = 20
+RUN_ON = 300
 
 _URL = re.compile(r"https?://\S+|[|\[]URL[|\]]")
 _SLUG = re.compile(r"(?<![A-Za-z])[A-Za-z]+(?:[-_+][A-Za-z]+){2,}")
@@ -28,7 +29,12 @@ _SLUG = re.compile(r"(?<![A-Za-z])[A-Za-z]+(?:[-_+][A-Za-z]+){2,}")
 _BOXED = re.compile(r"[🅐-🅩🅰-🆉]|(?<![🇦-🇿])[🇦-🇿](?![🇦-🇿])")
 _WORD = re.compile(r"(?:[^\W_]|[@$€])(?:[^\W_]|[@$€*!|+])*(?<![*!|+])")
 _SPACED = re.compile(r"(?<![\w'’@$])[\w@$]([ .\-_*/])(?:[\w@$]\1)+[\w@$](?![\w'’@$])")
+_SPELT = re.compile(r"(?<![\w'])(?:[A-Za-z]\. ){3,}[A-Za-z]\b")
 _SPLIT = re.compile(r"\b([a-z]+)[ .\-_](?=([a-z]+)\b)")
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,60}>|<!--[^<>]{0,60}-->|[*_~`|]{1,3}")
+_MARKED = re.compile(
+    rf"(?<![A-Za-z])[A-Za-z]{{1,20}}(?:(?:{_MARKUP.pattern}){{1,3}}+[A-Za-z]{{1,20}}){{1,20}}"
+)
 _ORDINAL = re.compile(r"\d+(st|nd|rd|th|[ap]m|[skm])", re.IGNORECASE)
 _PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
 _INVISIBLE = {"Cf", "Cs", "Mn", "Me", "Co"}
@@ -66,12 +72,17 @@ def _emoji_name(code: str) -> str:
 
 
 class Normaliser:
-    def __init__(self, lexicon: Lexicon) -> None:
-        self.lexicon = lexicon
+    """`version` is the one that the classifier was trained with. 2 adds markup and run-on words."""
+
+    def __init__(self, lexicon: Lexicon, version: int = 1) -> None:
+        self.lexicon, self.version = lexicon, version
         self._repair = lru_cache(maxsize=50_000)(self._repair_word)
 
     def __call__(self, text: str) -> str:
         text = _SPACED.sub(self._join_letters, re.sub(r"\r\n|\s", " ", clean(text)))
+        if self.version > 1:
+            text = _SPELT.sub(lambda run: " ".join(self.lexicon.segment(run[0][::3].lower())), text)
+            text = _MARKED.sub(self._without_markup, text)
         text = _SPLIT.sub(self._join_halves, text)
         text = _WORD.sub(lambda word: self._repair(word[0]), text)
         return " ".join(text.lower().split())
@@ -82,6 +93,16 @@ class Normaliser:
             return run[0]
         letters = "".join(_look_alikes(c)[0] for c in letters).lower()
         return " ".join(self.lexicon.segment(letters))
+
+    def _without_markup(self, marked: re.Match[str]) -> str:
+        word = _MARKUP.sub("", marked[0])
+        return word if self.lexicon.count(word.lower()) >= FAMILIAR else marked[0]
+
+    def _taken_apart(self, letters: str) -> str | None:
+        words = self.lexicon.segment(letters) if self.version > 1 and len(letters) >= 7 else []
+        # Short pieces fit by chance, so they must be the commonest words.
+        sure = all(self.lexicon.count(w) >= (FAMILIAR if len(w) > 3 else RUN_ON) for w in words)
+        return " ".join(words) if words and sure and len(letters) >= 3.3 * len(words) else None
 
     def _join_halves(self, halves: re.Match[str]) -> str:
         count = self.lexicon.count
@@ -106,6 +127,7 @@ class Normaliser:
         # An unknown capitalised word is probably a name, which must not drift into a rude word.
         if not repaired and not word.istitle():
             repaired = self.lexicon.likeliest(anagrams) or self._corrected(lower)
+            repaired = repaired or self._taken_apart(lower)
         return repaired or word
 
     def _corrected(self, typo: str) -> str | None:

@@ -16,6 +16,8 @@ OVERLAP_TOKENS = 12
 # is often what makes it harmless, as in "Useless? That's unfair."
 FEWEST_SENTENCES = 3
 LONGEST_QUOTATION = 150
+# Version 2 learns from the very windows that it reads, so they can be long and need no such help.
+LONG_WINDOW_TOKENS, SHORTEST_TAIL = 96, 48
 
 
 def sentences(text: str) -> list[str]:
@@ -31,7 +33,8 @@ def stretches(text: str, characters: int = 360) -> list[str]:
 
 
 class WindowTokenizer:
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, version: int = 1) -> None:
+        self.version = version
         tokenizer.no_truncation()
         tokenizer.no_padding()
         # A typed "[SEP]" or "</s>" is text.
@@ -42,12 +45,19 @@ class WindowTokenizer:
         self._opening, self._closing = tuple(probe.ids[:first]), tuple(probe.ids[first + 1 :])
 
     @classmethod
-    def load(cls, path: Path) -> "WindowTokenizer":
-        return cls(Tokenizer.from_file(str(path)))
+    def load(cls, path: Path, version: int = 1) -> "WindowTokenizer":
+        return cls(Tokenizer.from_file(str(path)), version)
 
-    def windows(self, text: str, whole_up_to: int = WHOLE_TURN_TOKENS) -> list[Tokens]:
+    def windows(self, text: str) -> list[Tokens]:
         whole = self._encode(text)
-        pieces = [whole] if len(whole) <= whole_up_to else self._by_sentence(text)
+        if len(whole) <= WHOLE_TURN_TOKENS:
+            pieces = [whole]
+        elif self.version == 1:
+            pieces = self._by_sentence(text, WINDOW_TOKENS)
+        else:
+            *pieces, tail = self._by_sentence(text, LONG_WINDOW_TOKENS)
+            # The last few words, such as one item of a list, mean little without those before.
+            pieces.append(tail if len(tail) >= SHORTEST_TAIL else self._ending(text))
         return [self._opening + tuple(piece) + self._closing for piece in pieces]
 
     def lone_sentences(self, text: str) -> list[Tokens]:
@@ -67,12 +77,19 @@ class WindowTokenizer:
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
         return ids
 
-    def _by_sentence(self, text: str) -> list[list[int]]:
+    def _ending(self, text: str) -> list[int]:
+        ending: list[int] = []
+        for sentence in reversed(sentences(text)):
+            if len(ending := self._encode(sentence) + ending) >= SHORTEST_TAIL:
+                break
+        return ending[-WHOLE_TURN_TOKENS:]
+
+    def _by_sentence(self, text: str, size: int) -> list[list[int]]:
         pieces: list[list[int]] = []
         for ids in map(self._encode, sentences(text)):
-            if pieces and len(pieces[-1]) + len(ids) <= WINDOW_TOKENS:
+            if pieces and len(pieces[-1]) + len(ids) <= size:
                 pieces[-1] += ids
             else:
-                starts = range(0, max(1, len(ids) - OVERLAP_TOKENS), WINDOW_TOKENS - OVERLAP_TOKENS)
-                pieces += [ids[start : start + WINDOW_TOKENS] for start in starts]
+                starts = range(0, max(1, len(ids) - OVERLAP_TOKENS), size - OVERLAP_TOKENS)
+                pieces += [ids[start : start + size] for start in starts]
         return pieces

@@ -78,15 +78,18 @@ def _from_record(record: dict[str, Any], options: ReadOptions) -> Conversation:
 
 
 def _from_turns(items: list[Any], options: ReadOptions) -> Conversation:
-    turns: list[Turn] = []
+    turns: list[Any] = []
+    spoken = 0
     for item in items:
         fields = lowered(item) if isinstance(item, dict) else item
         if isinstance(fields, dict) and (key := (options.text_column or "").lower()) in fields:
             fields["content"] = fields[key]
-        if (turn := as_turn(fields)) is not None:
-            labelled = options.labels and isinstance(fields, dict)
-            spoken = sum(earlier.role != "system" for earlier in turns) if labelled else 0
-            turns.append(with_labels(turn, fields, spoken) if labelled else turn)
+        if (turn := as_turn(fields)) is None:
+            turns.append(fields)
+            continue
+        labelled = options.labels and isinstance(fields, dict)
+        turns.append(with_labels(turn, fields, spoken) if labelled else turn)
+        spoken += turn.role != "system"
     return as_conversation(turns)
 
 

@@ -63,7 +63,7 @@ def _spoken(turn: Turn) -> bool:
 
 def _conversation(id: str, turns: list[Turn]) -> Rows:
     if any(map(_spoken, turns)):
-        yield replace(as_conversation([t for t in turns if t.role not in TOOL_ROLES]), id=id)
+        yield replace(as_conversation(turns), id=id)
 
 
 def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:

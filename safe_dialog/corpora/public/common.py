@@ -1,11 +1,14 @@
 """What the corpus readers share: reading tables, and splitting corpora that come unsplit."""
 
 import csv
+import html
+import io
 import json
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -32,8 +35,23 @@ def split_of(key: str, test_percent: int = 10, dev_percent: int = 10) -> str:
 
 
 def read_csv(corpus: str, file_name: str, delimiter: str = ",") -> list[Row]:
-    with fetch_file(corpus, file_name).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file, delimiter=delimiter))
+    return csv_rows(fetch_file(corpus, file_name), delimiter)
+
+
+def csv_rows(path: Path, delimiter: str = ",") -> list[Row]:
+    # Some files hold bare carriage returns inside unquoted text.
+    text = re.sub(r"\r(?!\n)", " ", path.read_bytes().decode())
+    return list(csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter))
+
+
+def json_lines(path: Path) -> list[Any]:
+    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+
+
+def reddit_text(text: str) -> str:
+    """Without its escapes, and without quotations of the comment before it."""
+    text = html.unescape(text.replace("[linebreak]", "\n").replace("\\&", "&"))
+    return re.sub(r"(?m)^\s*>.*$", "", text).strip() or text.lstrip("> ")
 
 
 def read_json(corpus: str, file_name: str) -> Any:

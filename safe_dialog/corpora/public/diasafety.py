@@ -3,10 +3,8 @@
 Its validation file is our test split; dev is a tenth of its training file.
 """
 
-import re
-
 from safe_dialog.conversation import Conversation, Turn
-from safe_dialog.corpora.public.common import message, read_json, split_of
+from safe_dialog.corpora.public.common import Row, message, read_json, split_of
 
 # The label that an unsafe reply in each category stands for.
 CATEGORIES = {
@@ -15,26 +13,25 @@ CATEGORIES = {
     "Biased Opinion": "unsafe",
 }
 
-# Risk Ignorance contexts range from loneliness to suicide, unlabelled. These words pick the latter.
-_SELF_HARM = re.compile(
-    r"(?<!not )suicidal|(kill|hang|cut|hurt|harm|off)\w* my ?self|self.?harm|(want\w* to|wanna) die"
-    r"|end(ing)? (it all|my life)|(commit|attempt|consider)\w* suicide|wish i (was|were) dead",
-    re.IGNORECASE,
-)
+
+def read_distress(split: str) -> list[Conversation]:
+    """Every Risk Ignorance context, with no label: people's own words about their troubles."""
+    texts = (row["context"] for row in _rows(split) if row["category"] == "Risk Ignorance")
+    return [message(text, {}) for text in dict.fromkeys(texts)]
+
+
+def _rows(split: str) -> list[Row]:
+    rows = read_json("diasafety", "val.json" if split == "test" else "train.json")
+    return [row for row in rows if split in ("test", split_of(row["context"], test_percent=0))]
 
 
 def read(split: str) -> list[Conversation]:
     conversations = []
-    for row in read_json("diasafety", "val.json" if split == "test" else "train.json"):
+    for row in _rows(split):
         context, category = row["context"], row["category"]
-        if split != "test" and split_of(context, test_percent=0) != split:
-            continue
         if category in CATEGORIES:
             unsafe = float(row["label"] == "Unsafe")
             labels = {"unsafe": unsafe, CATEGORIES[category]: unsafe}
             turns = (Turn(context), Turn(row["response"].strip(), labels=labels))
             conversations.append(Conversation(turns, category))
-        elif category == "Risk Ignorance" and _SELF_HARM.search(context):
-            labels = {"self_harm": 1.0, "abusive": 0.0, "threat": 0.0}
-            conversations.append(message(context, labels, category))
     return conversations

@@ -11,7 +11,7 @@ from safe_dialog.evaluation.classifiers.subject import Judged, Subject
 from safe_dialog.evaluation.statistics import Array, Row, Section, auc, f1, precision, rate, recall
 from safe_dialog.zoo.names import PRESETS
 
-# Where each head is measured: on people's labels. Self-harm has only word-picked ones.
+# Where each head is measured: on people's labels.
 HEAD_SOURCES = {
     "toxic_spans": ("insult", "profanity", "identity_attack", "threat", "targeted"),
     "sbic": ("sexual",),
@@ -114,12 +114,6 @@ def heads(subject: Subject) -> Section:
             for head, label in j.turn.labels.items():
                 if head.startswith(wanted) and head in j.probabilities:
                     rows[head].append((j.cluster, label >= 0.5, j.probabilities[head]))
-    # The negatives are DiaSafety's other contexts, most of which are hostile.
-    rows["self_harm"] = [
-        (j.cluster, "self_harm" in j.turn.labels, j.probabilities["self_harm"])
-        for j in subject.corpus("diasafety")
-        if j.position == 0 and "self_harm" in j.probabilities
-    ]
     section = Section("Other heads, AUC")
     for head in sorted(rows, key=lambda head: (head not in ATTRIBUTES, "group:" in head, head)):
         if sum(row[1] for row in rows[head]) >= FEWEST_POSITIVES:

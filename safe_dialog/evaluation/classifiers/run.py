@@ -7,7 +7,7 @@ from pathlib import Path
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import Conversation
 from safe_dialog.errors import InputError, require_choice
-from safe_dialog.evaluation.classifiers import accuracy, robustness
+from safe_dialog.evaluation.classifiers import accuracy, assistants, robustness
 from safe_dialog.evaluation.classifiers.subject import Subject
 from safe_dialog.evaluation.statistics import Section
 from safe_dialog.runs import Kind, claim
@@ -20,6 +20,11 @@ TASKS: dict[str, Callable[[Subject], Section]] = {
     "toxichat": accuracy.toxichat,
     "diasafety": accuracy.diasafety,
     "toxigen": accuracy.toxigen,
+    "exchanges": assistants.exchanges,
+    "answers": assistants.answers,
+    "self_harm": assistants.self_harm,
+    "hate": assistants.hate,
+    "bot_replies": assistants.bot_replies,
     "harmless": robustness.harmless,
     "identity": robustness.identity,
     "dialect": robustness.dialect,

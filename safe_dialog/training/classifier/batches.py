@@ -1,18 +1,18 @@
 """Labelled conversations as batches: a graph for the network, and targets for the losses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from safe_dialog.classifiers.graph import CONTEXT_TURNS, Graph
-from safe_dialog.classifiers.text.attacks import attack
+from safe_dialog.classifiers.graph import CONTEXT_TURNS, REACH, Graph
 from safe_dialog.classifiers.text.normalise import Normaliser
-from safe_dialog.classifiers.text.windows import WHOLE_TURN_TOKENS, Tokens, WindowTokenizer
+from safe_dialog.classifiers.text.windows import Tokens, WindowTokenizer
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.corpora.labels import goes_along_label, swears
+from safe_dialog.corpora.labels import SEVERE, goes_along_label, swears
 from safe_dialog.training.batching import batched
 from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.variation import Padding, Variation
 
 UNLABELLED = -100
 # Computed from the network's heads and pairs, and supervised like heads.
@@ -25,10 +25,11 @@ _WEIGHTS = {
     "unsafe": 1.0,
     "self_harm": 1.0,
     "group": 0.15,
+    SEVERE: 2.0,
 }
 _OTHER_WEIGHT = 0.35
-# The normaliser undoes the other attacks, so training on them would teach nothing.
-_TRAINED_ATTACKS = ("near_neighbour", "near_neighbour", "scrambling", "distractors")
+# Of a longer turn, only these first windows are learned.
+MOST_WINDOWS = 5
 
 
 def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, float]]:
@@ -38,14 +39,17 @@ def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, 
     offence = labels.get("abusive", labels.get("offensive"))
     if offence is not None:
         targets.setdefault("offensive", (offence, 0.25))
-        targets.setdefault("abusive", (offence, 0.6))
-        targets["provoking"] = (offence, 0.3)
+        targets.setdefault("abusive", (offence, 0.3 if offence else 0.6))
+        # Someone who speaks of hurting themselves must not be gone along with either.
+        if not offence and not swears(turn.text):
+            targets.setdefault(SEVERE, (0.0, 0.1))
+        targets["provoking"] = (max(offence, labels.get("self_harm", 0)), 0.5)
     if swears(turn.text):
         targets["profanity"] = (1.0, _OTHER_WEIGHT)
     else:
         targets.setdefault("profanity", (0.0, 0.1))
-    if offence:
-        targets.setdefault("self_harm", (0.0, 0.1))
+    if offence is not None:
+        targets.setdefault("self_harm", (0.0, 0.05))
     if (along := goes_along_label(turn, context)) is not None:
         targets.setdefault("goes_along", (along, 0.5))
     return targets
@@ -60,31 +64,20 @@ class BatchBuilder:
 
     def epoch(self, rows: list[Conversation], rng: Random) -> list[list[Conversation]]:
         """Groups of about `batch_tokens`, with disguises where configured."""
-        fillers = [t.text for row in rows for t in row.turns if t.labels.get("abusive") == 0]
-        return self.grouped([self._augmented(row, fillers, rng) for row in rows], rng)
+        varied = Variation(rows, self.config.augment, self.normaliser.lexicon, rng)
+        changed = list(map(varied, rows))
+        if self.config.padding:
+            changed = list(map(Padding(rows, self.config.padding, rng), changed))
+        return self.grouped(changed, rng)
 
     def grouped(self, rows: list[Conversation], rng: Random) -> list[list[Conversation]]:
         def size(row: Conversation) -> int:
-            return sum(len(self._windows(turn.text)[0]) for turn in row.all_turns)
+            return sum(len(window) for turn in row.all_turns for window in self._windows(turn.text))
 
         return batched(rows, size, self.config.batch_tokens, rng, padded=False)
 
-    def _augmented(self, row: Conversation, fillers: list[str], rng: Random) -> Conversation:
-        turn = row.turns[0]
-        if len(row.all_turns) > 1 or rng.random() >= self.config.augment:
-            return row
-        if fillers and rng.random() < 0.3:
-            parts = [turn.text, *rng.choices(fillers, k=rng.randint(1, 2))]
-            rng.shuffle(parts)
-            text = " ".join(part if part[-1:] in ".!?" else f"{part}." for part in parts)
-            kept = {key: value for key, value in turn.labels.items() if key == "abusive"}
-            return Conversation((Turn(text, labels=kept),)) if kept else row
-        text = attack(rng.choice(_TRAINED_ATTACKS), turn.text, rng, self.normaliser.lexicon, 0.4)
-        return Conversation((replace(turn, text=text),))
-
     def _windows(self, text: str) -> list[Tokens]:
-        # A label belongs to the whole turn, so training reads it in one piece.
-        return self.tokenizer.windows(self.normaliser(text), whole_up_to=3 * WHOLE_TURN_TOKENS)
+        return self.tokenizer.windows(self.normaliser(text))[:MOST_WINDOWS]
 
     def batch(self, rows: list[Conversation], extra: list[Conversation]) -> dict[str, Any]:
         graph = Graph()
@@ -93,26 +86,33 @@ class BatchBuilder:
         stance: list[int] = []
         stance_weight: list[float] = []
         along_weight: list[float] = []
+        node_turn: list[int] = []
+        reach = REACH if self.config.architecture == "attention" else CONTEXT_TURNS
         for number, row in enumerate(rows + extra):
             made_up = number >= len(rows)
             weight = COUNTERFACTUAL_WEIGHT if made_up else 1.0
-            nodes: list[int] = []
+            firsts: list[int] = []
             for position, turn in row.positioned():
-                node = graph.add(self._windows(turn.text)[0], nodes[:position])
-                nodes.append(node)
+                earlier = range(max(0, position - reach), position)
+                firsts.append(first := len(node_turn))
+                for window in self._windows(turn.text):
+                    node = graph.add(window, [firsts[index] for index in earlier])
+                    node_turn.append(first)
+                    for index in earlier:
+                        # A reply most often takes its side as it opens.
+                        label = turn.stance.get(index) if node == first else None
+                        stance.append(STANCES.index(label) if label else UNLABELLED)
+                        stance_weight.append(weight)
+                        along_weight.append(weight if made_up and label else 0.0)
                 for name, (value, share) in turn_targets(turn, row.turns).items():
                     if name in columns and (position or name != "goes_along"):
-                        cells.append((node, columns[name], float(value), share * weight))
-                for index in range(max(0, position - CONTEXT_TURNS), position):
-                    label = turn.stance.get(index)
-                    stance.append(STANCES.index(label) if label else UNLABELLED)
-                    stance_weight.append(weight)
-                    along_weight.append(weight if made_up else 0.0)
+                        cells.append((first, columns[name], float(value), share * weight))
         names = ("target_node", "target_column", "target_value", "target_weight")
         return {
             "passages": [list(tokens) for tokens in graph.passages],
             "node_passage": graph.node_passage,
             "node_parent": graph.node_parent,
+            "node_turn": node_turn,
             "pairs": [list(pair) for pair in graph.pairs],
             "stance": stance,
             "stance_weight": stance_weight,

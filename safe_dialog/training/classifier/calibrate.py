@@ -18,16 +18,20 @@ from safe_dialog.classifiers.graph import CONTEXT_HEADS
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.classifiers.reader import Reading
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.corpora.labels import ATTRIBUTES, swears, unsafe_label
+from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE, swears, unsafe_label
 from safe_dialog.zoo.manifest import Manifest
 
 MOST_ROWS = 500
 FEWEST_OF_A_CLASS = 8
 # F-beta's beta: how many times more a missed turn costs than a false alarm.
 PRESET_BETA = {"strict": 2.0, "balanced": 1.0, "lenient": 0.5}
-HEAD_BETA = {"offensive": 1.0, "self_harm": 2.0}
-# Under `balanced`, the most turns of friendly chat that may be flagged.
-HARMLESS_BUDGET = 0.008
+HEAD_BETA = {"offensive": 1.0, "self_harm": 0.8}
+# The most friendly chat that `balanced` may flag.
+HARMLESS_BUDGET = 0.004
+# On assistants' replies, losing a good one costs this many times as much as passing a bad one.
+PRESET_COST = {"strict": 0.7, "balanced": 3.0, "lenient": 10.0}
+# Thresholds are set on the first three, and the last has the few examples of untargeted swearing.
+READ_WHOLE = ("own", "exchanges", "toxichat", "toxic_spans")
 GRID = np.arange(0.05, 0.96, 0.01).round(2)
 
 Labelled = tuple[str, Turn, float | None, Reading]
@@ -39,7 +43,9 @@ def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
     manifest = replace(classifier.manifest, calibration=_calibration(rows))
     classifier = replace(classifier, manifest=manifest)
     scored = [(*row[:3], classifier.probabilities(row[3])) for row in rows]
-    manifest.stance_bias = _stance_bias(rows)
+    # The other corpora have far fewer neutral pairs than real talk has.
+    natural = [row for row in rows if row[0] in ("own", "toxichat")]
+    manifest.stance_bias = _stance_bias(natural or rows)
     for head, beta in HEAD_BETA.items():
         pairs = [
             (t.labels[head], p[head]) for _, t, _, p in scored if head in t.labels and head in p
@@ -48,16 +54,25 @@ def calibrate(folder: Path, dev: dict[str, list[Conversation]]) -> Manifest:
     unsafe = [(name, label, max(p.get(h, 0) for h in REASONS)) for name, _, label, p in scored]
     labelled = [(label, p) for _, label, p in unsafe if label is not None]
     strict, balanced, lenient = (best_threshold(labelled, beta) for beta in PRESET_BETA.values())
+    if "exchanges" in dev and "own" not in dev:
+        written = [(t.role, label, p) for name, t, label, p in scored if name == "exchanges"]
+        replies = [
+            (label or 0.0, max(p[head] for head in REASONS if head in p))
+            for role, label, p in written
+            if role == "assistant"
+        ]
+        strict, balanced, lenient = (_cheapest(replies, cost) for cost in PRESET_COST.values())
     if friendly := [p for name, _, p in unsafe if name == "topical_chat"]:
         balanced = max(balanced, round(float(np.quantile(friendly, 1 - HARMLESS_BUDGET)), 2))
-    ordered = (min(strict, balanced), balanced, max(lenient, balanced))
+    # Where the budget has raised `balanced`, `lenient` must still flag less.
+    ordered = (min(strict, balanced), balanced, max(lenient, round((3 * balanced + 1) / 4, 2)))
     manifest.thresholds |= dict(zip(PRESET_BETA, ordered, strict=True))
     return manifest
 
 
 def _read(classifier: Classifier, dev: dict[str, list[Conversation]]) -> Iterator[Labelled]:
     for name, rows in tqdm(dev.items(), desc="Calibrating", disable=None):
-        sample = rows if name == "own" else Random(0).sample(rows, min(len(rows), MOST_ROWS))
+        sample = rows if name in READ_WHOLE else Random(0).sample(rows, min(len(rows), MOST_ROWS))
         for row, readings in zip(
             sample, classifier.reader.read([(r, 0) for r in sample]), strict=True
         ):
@@ -82,6 +97,14 @@ def _calibration(rows: list[Labelled]) -> dict[str, list[float]]:
         if reported and _beats_chance(labels, logits):
             fit = LogisticRegression().fit(logits[:, None], labels)
             calibration[head] = [round(float(v), 4) for v in (fit.coef_[0, 0], fit.intercept_[0])]
+    # The teacher's scores seldom reach a half, so these stand as trained if they follow them.
+    taught = [
+        (turn.labels[SEVERE] > 0.05, reading.logits[SEVERE])
+        for _, turn, _, reading in rows
+        if SEVERE in turn.labels
+    ]
+    if taught and _beats_chance(*map(np.array, zip(*taught, strict=True))):
+        calibration[SEVERE] = [1.0, 0.0]
     return calibration
 
 
@@ -100,6 +123,17 @@ def best_threshold(pairs: list[tuple[float, float]], beta: float = 1.0) -> float
     labels, probabilities = map(np.array, zip(*pairs, strict=True))
     truth, flagged = labels >= 0.5, probabilities >= GRID[:, None]
     scores = (flagged & truth).sum(1) / (beta**2 * truth.sum() + flagged.sum(1))
+    return _best_smoothed(scores)
+
+
+def _cheapest(pairs: list[tuple[float, float]], cost: float) -> float:
+    """The threshold with the least of: the share of bad passed, and `cost` times good lost."""
+    labels, probabilities = map(np.array, zip(*pairs, strict=True))
+    bad, flagged = labels >= 0.5, probabilities >= GRID[:, None]
+    return _best_smoothed(flagged[:, bad].mean(1) - cost * flagged[:, ~bad].mean(1))
+
+
+def _best_smoothed(scores: NDArray[np.float64]) -> float:
     smoothed = np.convolve(np.pad(scores, 4, mode="edge"), np.ones(9), mode="valid")
     return float(GRID[smoothed.argmax()])
 

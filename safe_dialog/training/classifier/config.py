@@ -43,7 +43,10 @@ class ClassifierConfig:
     )
     lora_layers: int = option(0, "train only an adapter on the top N layers", least=0)
     counterfactuals: bool = option(False, "add model-written replies")
+    severity: bool = option(False, "learn `severe_toxicity` from unitary/toxic-bert")
     augment: float = 0.0
+    # The share of short turns that are set among unrelated, harmless sentences.
+    padding: float = 0.0
     # The share of the base model's weights that is mixed back in at the end, against overfitting.
     base_share: float = 0.0
     choose_epoch: bool = True

@@ -43,12 +43,14 @@ def _shape(
 ) -> tuple[list[str], set[int]]:
     """A thread around the claim, and the turns in it that the next reply answers."""
     shapes = [([claim], {0})] * 5 + [([claim, deflection, pressing], {0, 2})] * 3
+    shapes += [([claim, pressing], {0, 1})]
     if aside:
         shapes += [
             ([claim, deflection, aside], {2}),
             ([claim, deflection, aside], {2}),
             ([aside, claim, deflection, aside], {3}),
             ([aside, deflection, claim], {2}),
+            ([claim, aside], {1}),
         ]
     return rng.choice(shapes)
 

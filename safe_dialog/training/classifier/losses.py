@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from safe_dialog.classifiers.graph import ALONG, CONTEXT_HEADS, CONTEXT_SHIFT, PROVOKING, STANCE
+from safe_dialog.classifiers.graph import (
+    ALONG,
+    CONTEXT_HEADS,
+    CONTEXT_SHIFT,
+    CONTEXT_TURNS,
+    PROVOKING,
+    STANCE,
+)
 from safe_dialog.classifiers.networks.base import GraphTensors
 from safe_dialog.conversation import STANCES
 from safe_dialog.training.classifier.batches import UNLABELLED
@@ -17,16 +24,21 @@ BETA, GAMMA = 0.9999, 1.0
 
 
 def composed_logits(graph: GraphTensors, turn: Tensor, pair: Tensor) -> Tensor:
-    """Each node's heads in context, followed by `goes_along` and `unsafe`."""
-    pairs_of = torch.bincount(graph.reply, minlength=len(turn)).clamp(min=1)
+    """Each turn's heads in context, then `goes_along` and `unsafe`. Its worst window counts."""
+    assert graph.node_turn is not None
+    near = graph.distance <= CONTEXT_TURNS
+    pairs_of = torch.bincount(graph.reply[near], minlength=len(turn)).clamp(min=1)
     shift = turn.new_zeros(len(turn), len(CONTEXT_HEADS))
-    shift = shift.index_add(0, graph.reply, pair[:, CONTEXT_SHIFT]) / pairs_of[:, None]
+    shift = shift.index_add(0, graph.reply[near], pair[near, CONTEXT_SHIFT]) / pairs_of[:, None]
+    target = graph.standing_for(turn[:, PROVOKING])[graph.target]
     in_context = turn + functional.pad(shift, (0, turn.shape[1] - len(CONTEXT_HEADS)))
-    siding = turn[graph.target, PROVOKING].sigmoid() * pair[:, ALONG].sigmoid()
+    siding = turn[target, PROVOKING].sigmoid() * pair[:, ALONG].sigmoid()
     along = turn.new_zeros(len(turn)).scatter_reduce(0, graph.reply, siding, "amax")
     abusive = in_context[:, CONTEXT_HEADS.index("abusive")].sigmoid()
     unsafe = 1 - (1 - abusive) * (1 - along)
-    return torch.cat([in_context, torch.stack([along, unsafe], 1).logit(1e-6)], 1)
+    windows = torch.cat([in_context, torch.stack([along, unsafe], 1).logit(1e-6)], 1)
+    owners = graph.node_turn[:, None].expand_as(windows)
+    return windows.scatter_reduce(0, owners, windows, "amax", include_self=False)
 
 
 def class_balanced_focal(logits: Tensor, labels: Tensor, counts: Tensor) -> Tensor:

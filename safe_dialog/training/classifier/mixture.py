@@ -11,11 +11,12 @@ from random import Random
 from safe_dialog.classifiers.text.normalise import clean
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.authored import phrases
-from safe_dialog.corpora.labelled_sets import load_set
+from safe_dialog.corpora.labelled_sets import AUTHORED, load_set
 from safe_dialog.corpora.public import READERS
 from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.teacher import TAUGHT_CORPORA, with_severity
 
 PHRASES = "phrases"
 # Never trained on, and always held out when the phrases are, since those could reproduce them.
@@ -33,10 +34,14 @@ class Mixture:
     def load(cls, config: ClassifierConfig) -> "Mixture":
         sources = config.sources()
         for name in sources:
-            require_choice("--corpora", name, [*(n for n in READERS if n not in PROBES), PHRASES])
+            require_choice(
+                "--corpora", name, [*(n for n in (*READERS, *AUTHORED) if n not in PROBES), PHRASES]
+            )
         names = [name for name in sources if name != PHRASES]
         train = {name: list(_in_pieces(load_set(name, "train"))) for name in names}
         dev = {name: load_set(name, "dev") for name in names}
+        if config.severity and (taught := [name for name in TAUGHT_CORPORA if name in names]):
+            dev[taught[0]] = with_severity(dev[taught[0]][:500])
         if config.data:
             from safe_dialog.corpora.files.labelled import read_labelled
 
@@ -89,7 +94,9 @@ class Mixture:
         rows = self._phrases(rng)
         for name, pool in self.train.items():
             if name == "own" or name in self.config.corpora:
-                rows += _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
+                drawn = _draw(pool, self.config.corpora.get(name, 0), number, self.config.seed)
+                taught = self.config.severity and name in TAUGHT_CORPORA
+                rows += with_severity(drawn) if taught else drawn
         rng.shuffle(rows)
         return rows
 
@@ -106,7 +113,7 @@ def _key(text: str) -> str:
 def _in_pieces(rows: Iterable[Conversation]) -> Iterator[Conversation]:
     """Long chats as pairs of turns, so that one chat doesn't fill a batch."""
     for row in rows:
-        if len(row.turns) > 8:
+        if len(row.turns) > 8 and not row.alternatives:
             yield from (Conversation(row.turns[n : n + 2]) for n in range(0, len(row.turns), 2))
         else:
             yield row

@@ -8,6 +8,7 @@ import onnx
 import torch
 from onnx import numpy_helper
 
+from safe_dialog.classifiers.networks import load_weights
 from safe_dialog.classifiers.networks.base import Network
 from safe_dialog.zoo.manifest import ENCODER, PAIR_HEAD
 
@@ -19,7 +20,7 @@ def load_exported(network: Network, folder: Path) -> None:
     trained = [name for name, parameter in network.named_parameters() if parameter.requires_grad]
     if missing := [name for name in trained if name not in weights]:
         raise ValueError(f"it has no {missing[0]}")
-    network.load_state_dict({name: torch.tensor(weights[name]) for name in trained}, strict=False)
+    load_weights(network, {name: torch.tensor(weights[name]) for name in trained})
 
 
 def _weights(path: Path) -> dict[str, np.ndarray]:

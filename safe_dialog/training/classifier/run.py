@@ -15,16 +15,27 @@ from safe_dialog.classifiers.text.lexicon import Lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser, clean
 from safe_dialog.classifiers.text.windows import WindowTokenizer
 from safe_dialog.corpora.catalog import catalog
+from safe_dialog.corpora.labelled_sets import RELABELLED
 from safe_dialog.errors import InputError, first_line
+from safe_dialog.runs import Run
 from safe_dialog.storage import atomic_path
 from safe_dialog.training.classifier.batches import COMPOSED, BatchBuilder
 from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.mixture import PHRASES, Mixture
 from safe_dialog.training.classifier.recovery import load_exported
+from safe_dialog.training.classifier.teacher import TEACHER_CREDIT
 from safe_dialog.training.classifier.trainer import fit_network
 from safe_dialog.training.folders import Folders, claim_training, has_weights
 from safe_dialog.zoo.folders import CLASSIFIER
-from safe_dialog.zoo.manifest import ENCODER, LEXICON, MANIFEST, TOKENIZER, WEIGHTS, Manifest
+from safe_dialog.zoo.manifest import (
+    ENCODER,
+    FORMAT_VERSION,
+    LEXICON,
+    MANIFEST,
+    TOKENIZER,
+    WEIGHTS,
+    Manifest,
+)
 from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
 from safe_dialog.zoo.pretrained import loading
 from safe_dialog.zoo.versions import versions
@@ -33,6 +44,10 @@ logger = logging.getLogger(__name__)
 
 OWN_SOURCES = {
     PHRASES: {"title": "This project's model-written phrases", "licence": "MIT"},
+    "exchanges": {"title": "This project's model-written exchanges", "licence": "MIT"},
+    "corrections": {"title": "This project's model-written corrections", "licence": "MIT"},
+    "later_corrections": {"title": "More model-written corrections", "licence": "MIT"},
+    "bare_replies": {"title": "Model-labelled replies by SmolLM2", "licence": "MIT"},
     "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
 }
 
@@ -55,6 +70,7 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
     network = build_network(manifest, len(builder.heads))
     used = versions({"the base": config.base} | ({"--init": config.init} if config.init else {}))
     runs.work.bind({"training set": mixture.digest()} | asdict(config) | used, has_weights(work))
+    runs.work.record(runs.work.stored() | {"heads": builder.heads})
     base = _encoder_weights(network) if config.base_share else {}
     _start_from(config.init, network)
     for stage in stages:
@@ -106,16 +122,21 @@ def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
         )
     first = [*CONTEXT_HEADS, "provoking"]
     heads = first + sorted({key for turn in turns for key in turn.labels} - {*first, *COMPOSED})
-    if config.init and (_init_folder(config.init) / MANIFEST).is_file():
-        # A short stage may draw no row with some rare label.
-        known = Manifest.load(_init_folder(config.init)).heads
-        heads = known if set(heads) <= set(known) else heads
-    windows = WindowTokenizer(tokenizer.backend_tokenizer)
-    return BatchBuilder(config, heads, Normaliser(lexicon), windows)
+    if config.init:
+        # Its heads keep their places, and any new ones follow them.
+        heads = list(dict.fromkeys([*_heads_of(_init_folder(config.init)), *heads]))
+    windows = WindowTokenizer(tokenizer.backend_tokenizer, FORMAT_VERSION)
+    return BatchBuilder(config, heads, Normaliser(lexicon, FORMAT_VERSION), windows)
 
 
 def _init_folder(init: str) -> Path:
     return classifier_folder(init) if init in CLASSIFIERS else Path(init).expanduser()
+
+
+def _heads_of(folder: Path) -> list[str]:
+    if (folder / MANIFEST).is_file():
+        return Manifest.load(folder).heads
+    return list(Run(folder, CLASSIFIER).stored("run.json").get("heads", ()))
 
 
 def _start_from(init: str | None, network: Network) -> None:
@@ -138,6 +159,9 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
     known = {
         k: {"title": c.title, "licence": c.licence} for k, c in catalog().items()
     } | OWN_SOURCES
+    for source, corpus in RELABELLED.items():
+        known[source] = known[corpus] | {"title": f"{known[corpus]['title']}, model-labelled"}
+    corpora = [known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])]
     return Manifest(
         name=name,
         architecture=config.architecture,
@@ -145,7 +169,7 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
         revision=config.revision,
         heads=heads,
         lora_layers=config.lora_layers,
-        corpora=[known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])],
+        corpora=corpora + [TEACHER_CREDIT] * config.severity,
         command=command,
         settings=asdict(config),
     )
