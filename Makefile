@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge assistant-guard baselines adapter rewriter topics table3 mitigations redteam bench
+.PHONY: chat test install lint guard judge assistants baselines adapter rewriter topics table3 mitigations redteam bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -45,7 +45,7 @@ guard judge: install
 	$(BIN)/safe-dialog eval --classifier $@ --task all --update-card
 
 # A guard for assistants' replies, measured on dev beside the bundled one. Run it again to resume.
-assistant-guard: install
+assistants: install
 	for stage in guard-start guard-middle guard-late guard-last; do \
 		$(BIN)/safe-dialog train classifier --recipe $$stage --out runs/$$stage || exit; done
 	$(BIN)/safe-dialog eval --classifier runs/guard-last guard --task all --split dev
