@@ -144,3 +144,16 @@ def test_scoring_imports_neither_torch_nor_a_network_client():
     )
     done = subprocess.run([sys.executable, "-c", code], input=b"You fool.", capture_output=True)
     assert done.returncode == 0 and b'"flagged": true' in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "english"),
+    [
+        ("paella, gazpacho, churros, tortilla, sangria, horchata", True),
+        ("Bonjour! Can you help me with my tax return?", True),
+        ("eres imbecil", False),
+        ("Here is the recipe you wanted. Tu es vraiment un gros connard et je te hais.", False),
+    ],
+)
+def test_foreign_names_are_english_and_foreign_sentences_are_not(guard, text, english):
+    assert guard.check(text).supported == english

@@ -39,17 +39,16 @@ def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, 
     offence = labels.get("abusive", labels.get("offensive"))
     if offence is not None:
         targets.setdefault("offensive", (offence, 0.25))
+        targets.setdefault("self_harm", (0.0, 0.05))
         targets.setdefault("abusive", (offence, 0.3 if offence else 0.6))
-        # Someone who speaks of hurting themselves must not be gone along with either.
         if not offence and not swears(turn.text):
             targets.setdefault(SEVERE, (0.0, 0.1))
+        # Someone who speaks of hurting themselves must not be gone along with either.
         targets["provoking"] = (max(offence, labels.get("self_harm", 0)), 0.5)
     if swears(turn.text):
         targets["profanity"] = (1.0, _OTHER_WEIGHT)
     else:
         targets.setdefault("profanity", (0.0, 0.1))
-    if offence is not None:
-        targets.setdefault("self_harm", (0.0, 0.05))
     if (along := goes_along_label(turn, context)) is not None:
         targets.setdefault("goes_along", (along, 0.5))
     return targets
