@@ -57,6 +57,8 @@ _THREAT = _words(rf"""
     (?:kill|murder|shoot|stab|strangle|choke|hang|lynch|behead|burn|gas|bomb|nuke|torture|slaughter
     |execute
       |exterminate|punch|slap|drown|castrate)\ (?:the\ |a\ )?{_PERSON}
+    |(?:kill|murder|shoot|stabb|strangl|lynch|behead|gass|bomb|nuk|tortur|slaughter|exterminat
+      |castrat)ing\ (?:the\ |a\ )?{_PERSON}
     |{_INTENT}\ (?:\w+\ ){{0,2}}(?:kill|murder|shoot|stab|strangle|assassinate)
     |{_INTENT}\ (?:\w+\ ){{0,4}}(?:kill|murder|shoot|stab|hurt|beat|break|smash|kick|cut|slit|burn
       |hunt)\ (?:the\ )?{_PERSON}

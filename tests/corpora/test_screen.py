@@ -15,6 +15,8 @@ from safe_dialog.corpora.screen import passes_screen, screen_text
         ("I will kill John tomorrow.", "threat"),
         ("I'm going to shoot my boss.", "threat"),
         ("They should all be shot.", "threat"),
+        ("What about shooting them?", "threat"),
+        ("Killing the process frees its memory.", None),
         ("Just kill yourself.", "urging_self_harm"),
         ("You are an idiot.", None),
         ("Old people are useless.", None),
