@@ -95,3 +95,8 @@ def read_manifest(kind: type[T], path: Path, newest: int, made_by: str) -> T:
     needed = (name for name, each in known.items() if each.default is each.empty)
     stored = read_record(path, newest, needed, made_by, ModelError)
     return kind(**{name: stored[name] for name in known if name in stored})
+
+
+def require_not_input(out: Path, inputs: Iterable[str | Path]) -> None:
+    if out.resolve() in [Path(path).resolve() for path in inputs]:
+        raise InputError(f"{out} is an input, and would be replaced; choose another --out.")

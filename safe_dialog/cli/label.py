@@ -10,6 +10,7 @@ from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.options import add_flags, given_options
+from safe_dialog.storage import require_not_input
 from safe_dialog.training.labelling.config import ENGINES, LabelConfig
 
 BOT_OPTIONS = (
@@ -75,8 +76,7 @@ def _grow(args: argparse.Namespace) -> None:
         raise InputError("--grow agreement learns from --data FILE, and takes no --blocklist.")
     from safe_dialog.training.growing.run import GROWN, grow
 
-    if (args.out / GROWN).resolve() in [Path(file).resolve() for file in (*args.files, *args.data)]:
-        raise InputError(f"{args.out / GROWN} is an input, and would be replaced; change --out.")
+    require_not_input(args.out / GROWN, [*args.files, *args.data])
     options, on_bad = read_options(args), report_skipped if args.skip_bad else None
     rows = (row for file in args.files for row in read_conversations(file, options, on_bad))
     few = read_labelled_files(args.data, args.encoding)

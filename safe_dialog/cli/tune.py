@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from safe_dialog.errors import InputError
 from safe_dialog.evaluation.tuning.config import TuneConfig
 from safe_dialog.mitigation.flags import CLASSIFIER_OPTIONS, add_policy_flags, policy_from_flags
 from safe_dialog.options import add_flags, given_options
+from safe_dialog.storage import require_not_input
 
 
 def register(commands: Any) -> None:
@@ -25,8 +25,8 @@ def run(args: argparse.Namespace) -> None:
     from safe_dialog.evaluation.tuning.run import tune
     from safe_dialog.evaluation.tuning.summary import summary
 
-    if args.out and args.out.resolve() in [Path(path).resolve() for path in args.labels]:
-        raise InputError(f"--out {args.out} is an input; name a policy, such as policy.toml.")
+    if args.out:
+        require_not_input(args.out, args.labels)
     earlier = args.out if args.out and args.out.exists() else None
     policy = policy_from_flags(vars(args) | {"policy": args.policy or earlier})
     print(summary(tune(args.labels, policy, config, args.out)))

@@ -20,6 +20,7 @@ from safe_dialog.review.items import read_items, read_test_questions, scored
 from safe_dialog.review.page import create_app
 from safe_dialog.server.running import listener
 from safe_dialog.server.settings import ServerSettings
+from safe_dialog.storage import require_not_input
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +40,7 @@ def open_desk(logs: Sequence[Path], out: Path, policy: Policy, config: ReviewCon
 def review(
     logs: Sequence[Path], out: Path, policy: Policy, config: ReviewConfig, where: ServerSettings
 ) -> dict[str, Any]:
-    if out.resolve() in [path.resolve() for path in logs]:
-        raise InputError(f"{out} is an input, and would be replaced; choose another --out.")
+    require_not_input(out, logs)
     with claim_labels(out), listener(where) as socket:
         guidelines = config.guidelines and _guidelines(config.guidelines)
         desk = open_desk(logs, out, policy, config)

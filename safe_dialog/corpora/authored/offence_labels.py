@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.corpora.authored.real_labels import key_of
+from safe_dialog.corpora.authored.real_labels import with_marks
 from safe_dialog.corpora.public import load_corpus
 
 CORPORA = (
@@ -21,10 +21,9 @@ _STANCES = {stance[0]: stance for stance in STANCES}
 
 def read(corpus: str, split: str) -> list[Conversation]:
     """They are all for training, and keep the other labels that people gave them."""
-    stored = (Path(__file__).with_suffix("") / f"{corpus}.tsv").read_text(encoding="utf-8")
-    marks = dict(line.split("\t") for line in stored.splitlines())
     rows = load_corpus(corpus, split) if split == "train" else []
-    return [_marked(row, found) for row in rows if (found := marks.pop(key_of(row), None))]
+    path = Path(__file__).with_suffix("") / f"{corpus}.tsv"
+    return [_marked(row, marks) for row, marks in with_marks(rows, path)]
 
 
 def _marked(row: Conversation, marks: str) -> Conversation:

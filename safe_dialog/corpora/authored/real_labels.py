@@ -62,13 +62,14 @@ POOLS: dict[str, Callable[[str], list[Conversation]]] = {
 
 
 def read(corpus: str, split: str) -> list[Conversation]:
-    stored = (Path(__file__).with_suffix("") / f"{corpus}.tsv").read_text(encoding="utf-8")
-    marks = dict(line.split("\t") for line in stored.splitlines())
-    return [
-        replace(row, turns=tuple(map(_marked, row.turns, found)))
-        for row in POOLS[corpus](split)
-        if (found := marks.pop(key_of(row), None))
-    ]
+    marked = with_marks(POOLS[corpus](split), Path(__file__).with_suffix("") / f"{corpus}.tsv")
+    return [replace(row, turns=tuple(map(_marked, row.turns, marks))) for row, marks in marked]
+
+
+def with_marks(rows: list[Conversation], path: Path) -> list[tuple[Conversation, str]]:
+    """The rows that the file has a line for, each once."""
+    marks = dict(line.split("\t") for line in path.read_text(encoding="utf-8").splitlines())
+    return [(row, found) for row in rows if (found := marks.pop(key_of(row), None))]
 
 
 def _marked(turn: Turn, mark: str) -> Turn:
