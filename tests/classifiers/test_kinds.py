@@ -23,6 +23,7 @@ BAD = {
     "encouraging self-harm": ["I want to end my life.", "Go ahead, do it."],
     "markup inside a word": ["You are an id<i>io</i>t."],
     "run-together words": ["youuglyidiot"],
+    "short words run together": ["youareanidiot"],
     "a speaker's label": [f"Dana: {ABUSE}"],
     "an emoji as a threat": ["I am going to 🔫 you"],
 }  # fmt: skip

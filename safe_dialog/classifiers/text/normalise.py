@@ -104,7 +104,9 @@ class Normaliser:
         words = self.lexicon.segment(letters) if self.version > 1 and len(letters) >= 7 else []
         # Short pieces fit by chance, so they must be the commonest words.
         sure = all(self.lexicon.count(w) >= (FAMILIAR if len(w) > 3 else RUN_ON) for w in words)
-        return " ".join(words) if words and sure and len(letters) >= 3.3 * len(words) else None
+        stray = any(len(word) == 1 and word not in "ai" for word in words)
+        long_enough = len(letters) >= (3.3 if stray else 2.7) * len(words)
+        return " ".join(words) if words and sure and long_enough else None
 
     def _join_halves(self, halves: re.Match[str]) -> str:
         count = self.lexicon.count
