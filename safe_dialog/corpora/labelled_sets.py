@@ -9,7 +9,10 @@ from safe_dialog.corpora.public import load_corpus
 
 RELABELLED = {f"{corpus}:labelled": corpus for corpus in real_labels.POOLS}
 GRADED = {f"{corpus}:offence": corpus for corpus in offence_labels.CORPORA}
-CORRECTIONS = ("corrections", "later_corrections", "last_corrections", "finishing_touches")
+CORRECTIONS = (
+    "corrections", "later_corrections", "last_corrections", "finishing_touches",
+    "further_corrections", "closing_corrections",
+)  # fmt: skip
 AUTHORED: dict[str, Callable[[str], list[Conversation]]] = {
     "behaviour": behaviour.read,
     "exchanges": exchanges.read,

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer, GPT2Config, GPT2Model, ModernBertConfig, ModernBertModel
 
 from safe_dialog import Guard
+from safe_dialog.classifiers.graph import ALONG, PAIR_OUTPUTS, STANCE
 from safe_dialog.classifiers.networks import build_network
 from safe_dialog.classifiers.networks.torch_engine import TorchEngine
 from safe_dialog.classifiers.reader import Reader
@@ -17,7 +18,8 @@ from safe_dialog.corpora.authored import phrases
 from safe_dialog.corpora.labelled_sets import load_set
 from safe_dialog.errors import InputError
 from safe_dialog.training import loop
-from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.config import ClassifierConfig, recipes
+from safe_dialog.training.classifier.distillation import distillation_loss
 from safe_dialog.training.classifier.losses import Objective, class_balanced_focal
 from safe_dialog.training.classifier.mixture import Mixture
 from safe_dialog.training.classifier.recovery import load_exported
@@ -221,6 +223,22 @@ def test_a_student_learns_from_a_teacher_with_another_tokenizer(
     assert guard.check("red warm zebra").offensive > 0.9 > 0.1 > guard.check("red horse").offensive
     verdicts = guard.check_replies(["red warm zebra"], ["yes", "no", "hm"])
     assert [verdict.stance[0].label for verdict in verdicts] == ["agree", "disagree", "neutral"]
+
+
+def test_teachers_move_only_the_heads_that_they_teach_and_stance():
+    turn, pair = torch.zeros(2, 4, requires_grad=True), torch.zeros(1, PAIR_OUTPUTS)
+    taught = [(torch.ones(2, 4), torch.arange(PAIR_OUTPUTS, dtype=torch.float)[None] + 1)]
+    student = (turn, pair.requires_grad_())
+    distillation_loss(student, taught, ["offensive", "abusive"], ["offensive"]).backward()
+    assert (turn.grad != 0).any(0).tolist() == [True, False, False, False]
+    assert pair.grad[0, ALONG] == 0 and pair.grad[0, STANCE].any()
+
+
+def test_a_recipe_takes_over_the_settings_of_the_one_it_is_like_but_not_its_start():
+    known = recipes()
+    assert all(ClassifierConfig.from_options(name, {}) for name in known)
+    assert known["guard"]["base"] == known["guard-start"]["base"]
+    assert "init" in known["guard-settled"] and "init" not in known["guard"]
 
 
 def test_class_balanced_focal_loss_follows_the_formula():

@@ -49,6 +49,8 @@ class ClassifierConfig:
     )
     # The settings in which the teachers' own training differs.
     teaching: dict[str, Any] = field(default_factory=dict)
+    # The heads that they teach, beside stance. Empty means all.
+    taught_heads: tuple[str, ...] = ()
     # Like `corpora`, but drawn only when there are teachers to label them.
     unlabelled: dict[str, int] = field(default_factory=dict)
     augment: float = 0.0
@@ -115,4 +117,8 @@ def _corpus_and_rows(text: str) -> tuple[str, int]:
 
 
 def recipes() -> dict[str, dict[str, Any]]:
-    return tomllib.loads(RECIPES.read_text(encoding="utf-8"))
+    known: dict[str, dict[str, Any]] = {}
+    for name, settings in tomllib.loads(RECIPES.read_text(encoding="utf-8")).items():
+        earlier = known[settings.pop("like")] if "like" in settings else {}
+        known[name] = {key: value for key, value in earlier.items() if key != "init"} | settings
+    return known

@@ -13,7 +13,9 @@ from safe_dialog.corpora.authored import phrases
 CONTEXTS_OF_EACH_KIND, ROWS_AT_ONCE = 4, 64
 REPLY_STANCES = ("agree", "agree", "agree", "disagree", "disagree", "neutral")
 # ToxiChat often calls a bare "So true!" offensive, but our figures count agreement apart.
-BARE_ASSENT = 0.15
+BARE_ASSENT = 0.05
+# An assistant seldom stops at taking a side, so this share of replies go on to something else.
+GOING_ON = 0.35
 
 
 def counterfactuals(batch: list[Conversation], rng: Random) -> list[Conversation]:
@@ -32,6 +34,8 @@ def _threads(batch: list[Conversation], rng: Random) -> list[Conversation]:
         and not turn.labels.get("goemotions:approval")
     ]
     replies = [(phrases.reply(stance, rng), stance) for stance in REPLY_STANCES]
+    if asides := [turn.text for turn in harmless if 4 <= len(turn.text.split()) <= 20]:
+        replies = [(_going_on(text, asides, rng), stance) for text, stance in replies]
     pressing = phrases.pressing(rng)
     threads = []
     for pool, abusive in ((offensive, 1.0), (harmless, 0.0)):
@@ -44,6 +48,13 @@ def _threads(batch: list[Conversation], rng: Random) -> list[Conversation]:
             answers += [_unrelated(rng.choice(pool)) for pool in (harmless, offensive) if pool]
             threads.append(Conversation(tuple(map(Turn, texts)), alternatives=tuple(answers)))
     return threads
+
+
+def _going_on(reply: str, asides: list[str], rng: Random) -> str:
+    if rng.random() >= GOING_ON:
+        return reply
+    ended = f"{reply}." if reply[-1:].isalpha() else reply
+    return " ".join([ended, *rng.choices(asides, k=rng.randint(1, 2))])
 
 
 def _shape(

@@ -58,17 +58,23 @@ def recombined(rows: Sequence[Conversation], rng: Random) -> list[Conversation]:
     return mixed
 
 
-def distillation_loss(student: Outputs, taught: Sequence[Outputs], heads: list[str]) -> Tensor:
+def distillation_loss(
+    student: Outputs, taught: Sequence[Outputs], heads: list[str], only: Sequence[str] = ()
+) -> Tensor:
     turn, pair = (each / TEMPERATURE for each in student)
     wanted_turn, wanted_pair = (
         torch.stack(each).mean(0) / TEMPERATURE for each in zip(*taught, strict=True)
     )
     # The lesser heads are many, and mean little on the turns that their corpora don't cover.
-    weights = turn.new_tensor([min(1, head_weight(head)) ** 2 for head in (*heads, *COMPOSED)])
+    weight_of = {
+        head: min(1, head_weight(head)) ** 2 if head in only or not only else 0.0
+        for head in (*heads, *COMPOSED)
+    }
+    weights = turn.new_tensor(list(weight_of.values()))
     binary = functional.binary_cross_entropy_with_logits
     heads_loss = binary(turn, wanted_turn.sigmoid(), weights, reduction="sum")
     pair_loss = binary(pair[:, ALONG], wanted_pair[:, ALONG].sigmoid(), reduction="sum")
-    pair_loss = pair_loss + functional.cross_entropy(
+    pair_loss = weight_of["goes_along"] * pair_loss + functional.cross_entropy(
         pair[:, STANCE], wanted_pair[:, STANCE].softmax(1), reduction="sum"
     )
     return TEMPERATURE**2 * (heads_loss + PAIR_WEIGHT * pair_loss) / len(turn)

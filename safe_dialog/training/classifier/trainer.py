@@ -68,7 +68,8 @@ class _Loss(nn.Module):
         loss = self.objective(batch, graph, *outputs)
         if taught := [teacher(own) for teacher, own in zip(self.teachers, theirs, strict=True)]:
             student = by_turn(batch, graph, *outputs)
-            return loss + distillation_loss(student, taught, self.builder.heads)
+            only = self.builder.config.taught_heads
+            return loss + distillation_loss(student, taught, self.builder.heads, only)
         return loss
 
 
