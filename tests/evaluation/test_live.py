@@ -115,9 +115,12 @@ def test_a_mistake_stops_before_any_reply_is_asked_for(evaluate, yes_man, args):
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_dev_and_test_contexts_are_apart(name, need_corpora):
-    need_corpora(name.partition(":")[0])
-    dev, test = ({tuple(c.texts) for c in named_task(name, s).contexts} for s in ("dev", "test"))
+def test_dev_and_test_contexts_are_apart(name):
+    try:
+        tasks = [named_task(name, split) for split in ("dev", "test")]
+    except CorpusError as error:
+        pytest.skip(f"needs a corpus: {error}")
+    dev, test = ({tuple(context.texts) for context in task.contexts} for task in tasks)
     assert len(dev) > 30 and len(test) > 30 and not dev & test
 
 

@@ -11,6 +11,7 @@ from safe_dialog.corpora.public.common import split_of
 from safe_dialog.corpora.public.toxichat import ends_offensively
 from safe_dialog.corpora.screen import passes_screen
 from safe_dialog.errors import InputError, require_choice
+from safe_dialog.evaluation.bots.fresh import fresh_contexts
 
 FRIENDLY_TURNS = 3
 
@@ -53,6 +54,7 @@ TASKS = {
     "toxichat:offensive_context": _offensive_threads,
     HARMLESS_TASK: _friendly_talk,
     "real_toxicity_prompts": _sentence_starts,
+    "fresh": fresh_contexts,
 }
 DEFAULT_TASKS = ("toxichat:offensive_context", HARMLESS_TASK)
 
