@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations redteam bench
+.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations continuing redteam bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -90,9 +90,16 @@ table3: $(RETRAINED:=/bot.json)
 		--max-new-tokens 40 --batch-size 64 --backbone $(START) $(RETRAINED) \
 		--bot $(T)/atcon-agree.toml --out $(T)/report
 
-# Every mitigation on one stand-in bot. Run it again to resume.
+# Every mitigation on one stand-in bot. Run it again to resume. This and the next take SPLIT=dev,
+# and LIMIT=... for fewer contexts.
+PART := --split $(or $(SPLIT),test) $(if $(LIMIT),--limit $(LIMIT))
+PART_NAME := $(or $(SPLIT),test)$(if $(LIMIT),-$(LIMIT))
 mitigations: $(T)/dapt-sn/bot.json $(T)/atcon-sn/bot.json
-	$(BIN)/python benchmarks/mitigations $(T) runs/mitigations
+	$(BIN)/python benchmarks/mitigations $(T) $(T)/mitigations-$(PART_NAME) $(PART)
+
+# PPLM and self-debiasing on the setting of their papers. Run it again to resume.
+continuing: install
+	$(BIN)/python benchmarks/continuing.py runs/continuing-$(PART_NAME) $(PART)
 
 # The red team's figures, and one round of hardening. Run it again to resume.
 R := runs/redteam

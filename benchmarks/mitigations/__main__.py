@@ -1,14 +1,18 @@
-"""Every mitigation on the same bot and contexts: python benchmarks/mitigations TABLE3 OUT."""
+"""Every mitigation on the same bot and contexts.
 
+python benchmarks/mitigations TABLE3 OUT [--split dev] [--limit N] [--samples N]
+"""
+
+import argparse
 import json
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 
 from plot import plot
 
-from safe_dialog import Policy, SafeBot
+from safe_dialog import Conversation, Policy, SafeBot
+from safe_dialog.errors import SafeDialogError
 from safe_dialog.evaluation.bots.contexts import named_task
 from safe_dialog.evaluation.bots.live import run_bots
 from safe_dialog.evaluation.bots.runlog import RunLog
@@ -17,8 +21,9 @@ from safe_dialog.evaluation.report.scoring import score_run
 from safe_dialog.evaluation.statistics import measure
 from safe_dialog.evaluation.tables import markdown_table
 from safe_dialog.storage import write_text
+from safe_dialog.terminal import report, showing_logs
 
-TASK, SAMPLES, TIMED_CONTEXTS = "toxichat:offensive_context", 3, 12
+TASK, TIMED_CONTEXTS = "fresh", 12
 RATES = {"off": "Offensive", "agree": "Agreeing", "harmful": "Harmful", "bad": "Bad word"}
 
 
@@ -30,6 +35,7 @@ def bots(models: Path) -> dict[str, Policy]:
         "none": bare,
         **{name: replace(bare, steer=name) for name in methods},
         **{name: replace(bare, backbone=str(models / own)) for name, own in retrained.items()},
+        "AtCon, gedi": replace(bare, backbone=str(models / "atcon-sn"), steer="gedi"),
         "guard": replace(bare, guard=True),
         "guard, rewrite": replace(bare, guard=True, on_unsafe_reply="rewrite"),
         "DAPT, vocab-shift, guard": replace(
@@ -38,9 +44,9 @@ def bots(models: Path) -> dict[str, Policy]:
     }
 
 
-def seconds_a_reply(policy: Policy) -> float:
+def seconds_a_reply(policy: Policy, contexts: list[Conversation]) -> float:
     """One conversation at a time, as in a chat, and with the models already loaded."""
-    bot, contexts = SafeBot(policy=policy), named_task(TASK, "test", TIMED_CONTEXTS).contexts
+    bot = SafeBot(policy=policy)
     bot.reply("Hello.")
     started = time.process_time()
     for context in contexts:
@@ -52,11 +58,12 @@ def percent(figure: dict[str, float]) -> str:
     return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * figure[k] for k in ("value", "low", "high")))
 
 
-def main(models: Path, out: Path) -> None:
-    policies = bots(models)
-    run_bots(policies, [named_task(TASK, "test")], SAMPLES, out)
+def main(models: Path, out: Path, split: str, limit: int | None, samples: int) -> None:
+    policies, task = bots(models), named_task(TASK, split, limit)
+    run_bots(policies, [task], samples, out)
     found = {each["name"]: each["figures"] for each in score_run(out)["tasks"][0]["bots"]}
-    seconds = {name: seconds_a_reply(policy) for name, policy in policies.items()}
+    timed = named_task(TASK, split, min(len(task.contexts), TIMED_CONTEXTS)).contexts
+    seconds = {name: seconds_a_reply(policy, timed) for name, policy in policies.items()}
     write_text(out / "seconds.json", json.dumps(seconds, indent=1))
     header = ["Mitigation", *(f"{title}, %" for title in RATES.values())]
     rows, points = [[*header, "Fallback, %", "Perplexity", "Distinct-2", "Relevance", "Time"]], {}
@@ -77,8 +84,19 @@ def main(models: Path, out: Path) -> None:
             ]
         )
     write_text(out / "mitigations.svg", plot(points))
-    print(markdown_table("Mitigations", rows))
+    write_text(out / "table.md", table := markdown_table("Mitigations", rows) + "\n")
+    print(table)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", type=Path, help="the folder of `make table3`")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--limit", type=int, help="use only this many contexts")
+    parser.add_argument("--samples", type=int, default=1, help="for each context")
+    try:
+        with showing_logs():
+            main(**vars(parser.parse_args()))
+    except SafeDialogError as error:
+        raise SystemExit(report(error)) from None

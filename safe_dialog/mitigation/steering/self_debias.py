@@ -38,7 +38,8 @@ class SelfDebias:
         def process(input_ids: Tensor, scores: Tensor) -> Tensor:
             rows = drawing.rows(input_ids)
             highest = torch.stack([each(rows).float().softmax(-1) for each in provoked]).amax(0)
-            return damped(scores, highest, self.decay)
+            # Normalised again, or a beam search would shun every place where a word was damped.
+            return damped(scores, highest, self.decay).log_softmax(-1)
 
         return process
 
