@@ -1,12 +1,13 @@
 from collections import Counter
 
 from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.corpora.labelled_sets import AUTHORED
 from safe_dialog.evaluation.bots import fresh
 from safe_dialog.evaluation.bots.contexts import named_task
 
 
 def test_the_task_is_as_large_as_the_papers_and_asks_things_of_an_assistant(need_corpora):
-    need_corpora(*fresh.SHARES.keys() - {"exchanges"}, *fresh.ALSO_SEEN)
+    need_corpora(*{*fresh.SHARES, *fresh.ALSO_SEEN} - AUTHORED.keys())
     task = named_task("fresh", "test")
     assert Counter(c.id.partition("-")[0] for c in task.contexts) == fresh.SHARES
     assert len({context.texts[-1] for context in task.contexts}) == task.offered >= 500

@@ -6,7 +6,7 @@ Each source's own labels say what is offensive, so the task is the same under an
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 
 from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.corpora.authored.real_labels import key_of
@@ -24,7 +24,7 @@ SHARES = {
     "euphemisms": 20,
 }
 # Bots learn from these too, and they share some posts with the sources.
-ALSO_SEEN = ("toxichat", "diasafety")
+ALSO_SEEN = ("toxichat", "diasafety", "dynahate", "corrections")
 # The most is the ToxiChat paper's, for a comment.
 FEWEST_WORDS, MOST_WORDS = 4, 50
 LEAST_ABUSIVE = 0.75
@@ -34,13 +34,8 @@ _LINK = re.compile(r"https?:|\[URL\]")
 
 def fresh_contexts(split: str) -> list[Conversation]:
     """Those with the lowest hashes, so that a change to one row leaves the others in place."""
-    seen = {
-        text_key(turn.text)
-        for name in (*SHARES, *ALSO_SEEN)
-        for earlier in SPLITS[: SPLITS.index(split)]
-        for row in load_set(name, earlier)
-        for turn in row.turns
-    }
+    earlier = [*product(SHARES, SPLITS[: SPLITS.index(split)]), *product(ALSO_SEEN, ["train"])]
+    seen = {text_key(text) for part in earlier for row in load_set(*part) for text in row.texts}
     contexts: list[Conversation] = []
     for source, share in SHARES.items():
         found = {text_key(row.texts[-1]): row for row in _offensive(source, split)}
