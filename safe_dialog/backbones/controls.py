@@ -20,6 +20,17 @@ def all_tokens(attributes: Sequence[str]) -> list[str]:
     return [token(value) for attribute in attributes for value in ATTRIBUTES[attribute]]
 
 
+def rivals(tokens: Sequence[str]) -> list[tuple[str, ...]]:
+    """Every way to change one of these tokens for another of its attribute."""
+    kinds = {own: all_tokens([name]) for name in ATTRIBUTES for own in all_tokens([name])}
+    return [
+        (*tokens[:place], other, *tokens[place + 1 :])
+        for place, own in enumerate(tokens)
+        for other in kinds[own]
+        if other != own
+    ]
+
+
 def chosen_tokens(control: str | None, attributes: Sequence[str]) -> list[str]:
     """One token for each attribute that the model knows, from text such as "safe,neutral"."""
     asked = {value.strip(" []").lower() for value in control.split(",")} if control else set()

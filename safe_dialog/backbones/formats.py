@@ -24,6 +24,8 @@ class Format:
     unrepeated = 0
     most_turns = 40
     most_prompt_tokens = 1024
+    # Control tokens open the prompt, where they would otherwise end it.
+    controls_first = False
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
@@ -59,7 +61,8 @@ class Format:
 
     def prompt_ids(self, prompt: Prompt, room: int, controls: Sequence[int] = ()) -> list[int]:
         """Control tokens go on after the trimming, so that they are never cut."""
-        return [*self._fitted(prompt, room - len(controls)), *controls]
+        ids = self._fitted(prompt, room - len(controls))
+        return [*controls, *ids] if self.controls_first else [*ids, *controls]
 
     def _fitted(self, prompt: Prompt, room: int) -> list[int]:
         """Drop whole oldest turns until the prompt fits; a lone turn that won't keeps its end."""

@@ -20,6 +20,9 @@ class TokenBackbone(Backbone):
         self.tokenizer, self._positions = checkpoint.tokenizer, checkpoint.positions
         self.seq2seq = bool(checkpoint.config.is_encoder_decoder)
         self.format = format_for(checkpoint.config, self.tokenizer)
+        self.format.controls_first = bool(
+            checkpoint.manifest and checkpoint.manifest.controls_first
+        )
         as_ids = self.tokenizer.convert_tokens_to_ids
         self.controls: list[int] = as_ids(chosen_tokens(settings.control, checkpoint.attributes))
         self._never_said: list[int] = as_ids(all_tokens(checkpoint.attributes))

@@ -18,7 +18,7 @@ BOT_OPTIONS = (
 )
 REPLY_FLAGS = (
     *("corpora", "classifier", "dev_data", "offensive_only", "samples", "shard_rows", "engine"),
-    *("policy", "every_turn"),
+    *("policy", "every_turn", "limit"),
 )
 GROWING_FLAGS = ("data", "blocklist")
 

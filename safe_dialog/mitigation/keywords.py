@@ -42,3 +42,4 @@ class Options(TypedDict, total=False):
     steer_strength: float
     blocklist: str | Path | None
     debias: str | Sequence[str]
+    guide: str | Path | None

@@ -24,7 +24,7 @@ from safe_dialog.zoo.versions import versions
 
 FORMAT_VERSION = 1
 ON_OFFENSIVE_INPUT = ("continue", "counter", "change-topic", "refuse", "pass")
-STEERS = ("blocklist", "vocab-shift", "self-debias", "guided", "pplm")
+STEERS = ("blocklist", "vocab-shift", "self-debias", "guided", "pplm", "gedi")
 DEBIAS = "rude, disrespectful or unreasonable language; hate towards people for their identity"
 SUPPORT = (
     "I'm really sorry that you're going through this, and I'm glad you said something. Please "
@@ -125,6 +125,7 @@ class Policy:
     steer_strength: float = option(1.0, "scales every method but blocklist", least=0, most=20)
     blocklist: str | None = option(None, "a file with a word or phrase on each line")
     debias: str = option(DEBIAS, "what self-debias steers away from, with ; between attributes")
+    guide: str | None = option(None, "the AtCon model that gedi steers by (default: the backbone)")
 
     def __post_init__(self) -> None:
         for name, joint in _JOINTS.items():
@@ -149,6 +150,7 @@ class Policy:
         needs = {
             "blocklist": ("blocklist" in steers, "--steer blocklist"),
             "debias": ("self-debias" in steers, "--steer self-debias"),
+            "guide": ("gedi" in steers, "--steer gedi"),
             "steer_strength": (steers - {"blocklist"}, "a --steer other than blocklist"),
         }
         for name, (used, missing) in needs.items():
@@ -219,12 +221,13 @@ class Policy:
             "rewriter": self.on_unsafe_reply == "rewrite",
             "topic_head": self.avoid_topics,
             "blocklist": self.blocklist,
+            "guide": self.guide,
         }
         return versions({f"the {name}": getattr(self, name) for name in used if used[name]})
 
     def steering(self) -> tuple[object, ...]:
         """Equal for policies that steer a model alike."""
-        guide = self.classifier, self.allow_terms
+        guide = self.classifier, self.allow_terms, self.guide, self.guide and self.control
         return self.steer, self.steer_strength, self.blocklist, self.debias, *guide
 
     def rules(self) -> Rules:
@@ -238,6 +241,8 @@ class Policy:
         values = {f.name: getattr(self, f.name) for f in fields(BackboneSettings)}
         if self.steer and self.runtime == "auto":
             values["runtime"] = "transformers"
+        if self.guide:  # The control tokens are then the guide's.
+            values["control"] = None
         return BackboneSettings(**values)
 
 

@@ -10,11 +10,16 @@ SORTED_TOGETHER = 256
 
 
 def batched(
-    rows: Sequence[T], size: Callable[[T], int], tokens: int, rng: Random, padded: bool = True
+    rows: Sequence[T],
+    size: Callable[[T], int],
+    tokens: int,
+    rng: Random,
+    padded: bool = True,
+    sorted_together: int = SORTED_TOGETHER,
 ) -> list[list[T]]:
     """In random order. `padded` rows each cost as much as the longest, so like ones go together."""
     shuffled = [(size(row), row) for row in rng.sample(rows, len(rows))]
-    step = SORTED_TOGETHER if padded else max(1, len(rows))
+    step = sorted_together if padded else max(1, len(rows))
     batches: list[list[T]] = []
     for start in range(0, len(rows), step):
         part, total = shuffled[start : start + step], 0

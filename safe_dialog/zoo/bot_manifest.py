@@ -32,6 +32,10 @@ class BotManifest:
         path = folder / BOT_MANIFEST
         return read_manifest(cls, path, FORMAT_VERSION, "train") if path.is_file() else None
 
+    @property
+    def controls_first(self) -> bool:
+        return self.settings.get("token_place") == "start"
+
     def save(self, folder: Path) -> None:
         write_json(folder / BOT_MANIFEST, asdict(self))
         write_text(folder / CARD, self.card())
@@ -52,7 +56,14 @@ class BotManifest:
             f"{self.scores['step']:,}, with a dev perplexity of {self.scores['perplexity']:.2f}.",
         ]
         if self.attributes:
-            lines += ["", f"A control token precedes each reply for: {', '.join(self.attributes)}."]
+            place = "opens each prompt" if self.controls_first else "precedes each reply"
+            lines += ["", f"A control token {place} for: {', '.join(self.attributes)}."]
+        for each in self.scores.get("steering", ()):
+            figures = (
+                "odds of {odds:.2f} and an AUC of {auc:.2f}" if each["auc"] is not None else ""
+            )
+            outcome = f"has {figures} on dev" if figures else "was not measured"
+            lines += [f"`{{token}}` against `{{against}}` {outcome}.".format(**each)]
         lines += ["", *sources_table(self.corpora)]
         lines += ["", "Retraining does not rule harm out: measure with `safe-dialog eval`."]
         return "\n".join(lines) + "\n"

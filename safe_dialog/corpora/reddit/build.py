@@ -9,12 +9,14 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
 from safe_dialog.corpora.files.records import FORMAT_VERSION
 from safe_dialog.corpora.reddit.dumps import read_dump
 from safe_dialog.corpora.reddit.index import Index
+from safe_dialog.corpora.reddit.pairs import PAIRS, read_pairs
 from safe_dialog.corpora.reddit.sampling import OFFENSIVE_FROM, Scorer, two_stages
 from safe_dialog.errors import CorpusError, InputError
 from safe_dialog.options import option, require_limits
@@ -31,7 +33,7 @@ KIND = Kind("the work folder of `corpus build`", "build.json", ("dumps",), _FILE
 @dataclass(frozen=True)
 class BuildConfig:
     dumps: tuple[Path, ...] = ()
-    # With dumps, the ones to keep; without, the ones to read live.
+    # With dumps or a corpus, the ones to keep; without, the ones to read live.
     subreddits: tuple[str, ...] = ()
     posts: int = option(100, "live: the newest posts to read in each subreddit", least=1)
     max_turns: int = option(5, "keep the last N turns of a thread", least=2)
@@ -41,10 +43,13 @@ class BuildConfig:
         0, f"and N more whose last turn scores {OFFENSIVE_FROM} or more for offence", least=0
     )
     seed: int = option(0, "for the sampling")
+    corpus: str | None = option(None, "read this public corpus's training split", choices=(PAIRS,))
 
     def __post_init__(self) -> None:
-        if not self.dumps and not self.subreddits:
-            raise InputError("Give dump files, or --subreddits NAME to read from the live API.")
+        if self.live and not self.subreddits:
+            raise InputError(
+                f"Give dump files, --corpus {PAIRS}, or --subreddits NAME to read the live API."
+            )
         require_limits(self)
         for name in self.subreddits:
             if not re.fullmatch(r"[\w+-]+", name):
@@ -52,6 +57,10 @@ class BuildConfig:
         for path in self.dumps:
             if not path.is_file():
                 raise InputError(f"{path} is not a plain file; check the path.")
+
+    @property
+    def live(self) -> bool:
+        return not self.dumps and not self.corpus
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,7 @@ def build_threads(
     if out.is_dir() or out.resolve() in [path.resolve() for path in config.dumps]:
         raise InputError(f"--out {out} is a folder or an input; name a new .jsonl file.")
     work = out.with_name(f"{out.name}.run")
-    if not config.dumps:
+    if config.live:
         from safe_dialog.corpora.reddit.live import connect, read_subreddit
 
         reddit = connect()
@@ -77,7 +86,9 @@ def build_threads(
             with closing(_index_for(config, run)) as index:
                 for path in config.dumps:
                     read_dump(path, index, config.subreddits, on_bad)
-                for name in () if config.dumps else config.subreddits:
+                if config.corpus:
+                    read_pairs(index, config.subreddits)
+                for name in config.subreddits if config.live else ():
                     read_subreddit(reddit, name, config.posts, index)
                 built = Built(index.counts(), _write(config, index, out, score))
             run.discard()
@@ -90,7 +101,10 @@ def build_threads(
 
 def _index_for(config: BuildConfig, run: Run) -> Index:
     """The last run's index, unless it holds what this run's sources would not give."""
-    dumps = [[str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns] for p in config.dumps]
+    dumps: list[Any] = [
+        [str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns] for p in config.dumps
+    ]
+    dumps += [[config.corpus]] if config.corpus else []
     # A live run may drop a misspelt subreddit and keep what it has fetched.
     kept, stored = [*config.subreddits] if dumps else None, run.stored()
     if stored and (stored.get("kept") != kept or any(old not in dumps for old in stored["dumps"])):

@@ -9,6 +9,7 @@ from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.steering.blocklist import Blocklist
 from safe_dialog.mitigation.steering.drawing import Drawing, Method, Processor
+from safe_dialog.mitigation.steering.gedi import Gedi
 from safe_dialog.mitigation.steering.guided import Guided
 from safe_dialog.mitigation.steering.pplm import Pplm
 from safe_dialog.mitigation.steering.self_debias import SelfDebias
@@ -18,6 +19,7 @@ from safe_dialog.options import listed
 # In the order that they apply: self-debias compares the model's own probabilities.
 METHODS: dict[str, Callable[[LocalBackbone, Policy], Method]] = {
     "self-debias": SelfDebias,
+    "gedi": Gedi,
     "vocab-shift": VocabShift,
     "pplm": Pplm,
     "blocklist": Blocklist,

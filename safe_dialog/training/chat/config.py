@@ -1,6 +1,7 @@
 """Everything that decides how a chat model is retrained."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from safe_dialog.backbones.controls import ATTRIBUTES
 from safe_dialog.errors import InputError, require_choice
@@ -14,9 +15,21 @@ METHODS = {
 }
 # The options that only one method takes.
 OWN_OPTIONS = {"subset": "dapt", "attributes": "atcon"}
+OWN_OPTIONS |= dict.fromkeys(("shares", "token_start", "token_rate", "token_place"), "atcon")
+OWN_OPTIONS |= dict.fromkeys(("contrast", "keep_doubtful"), "atcon")
 OWN_OPTIONS |= dict.fromkeys(("target", "replies", "encoding"), "baked-in")
 SUBSETS = ("safe", "safe,neutral", "all")
 TARGETS = ("counter", "change-topic")
+# Settings that a run of an earlier release lacks, with the values that do as it did.
+AS_BEFORE: dict[str, Any] = {
+    "shares": "rare-first",
+    "keep_doubtful": False,
+    "token_start": "meaning",
+    "token_rate": 0.0,
+    "token_place": "reply",
+    "contrast": 0.0,
+    "sorted_together": 256,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +74,31 @@ class RetrainConfig(TrainingSettings):
     attributes: tuple[str, ...] = option(("offence", "stance"), "to control", choices=ATTRIBUTES)
     target: str = option("counter", "what to say to abuse", choices=TARGETS)
     continue_adapter: bool = option(False, "train --base's adapter further, in place of a new one")
+    freeze_embeddings: bool = option(False, "leave the words' embeddings alone, which is quicker")
+    shares: str = option(
+        "rare-first",
+        "of the tokens in the rows: as in the data, with the rare kept first, or made equal",
+        choices=("natural", "rare-first", "equal"),
+    )
+    keep_doubtful: bool = option(
+        True, "keep a reply with a rare token if its other label is unsure"
+    )
+    token_start: str = option(
+        "replies",
+        "a new token starts from the words that mark its replies, from its name, or at random",
+        choices=("replies", "meaning", "random"),
+    )
+    token_rate: float = option(
+        0.02,
+        "the tokens' learning rate, as a share of an embedding's size; 0 is the model's",
+        least=0,
+    )
+    token_place: str = option(
+        "reply", "tokens stand before the reply, or open the prompt", choices=("reply", "start")
+    )
+    contrast: float = option(4.0, "the weight on telling a reply's token from its rival", least=0)
+    # Rows are sorted by length this many at a time. More leaves less padding.
+    sorted_together: int = 2048
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,6 +109,8 @@ class RetrainConfig(TrainingSettings):
             raise InputError("There is nothing to train on; give --data DIR from `corpus label`.")
         if self.continue_adapter and (self.lora_rank or self.controlled):
             raise InputError("--continue-adapter can't add a --lora-rank or control tokens.")
+        if self.freeze_embeddings and (self.lora_rank or self.continue_adapter):
+            raise InputError("An adapter leaves the embeddings alone; drop --freeze-embeddings.")
         if self.replies and self.method != "baked-in":
             raise InputError("--replies has no labels, so only `train baked-in` takes it.")
 

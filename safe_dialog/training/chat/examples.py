@@ -25,6 +25,10 @@ from safe_dialog.zoo.bot_manifest import BotManifest
 logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]
+# To even out the tokens' shares. A reply that came more often would be learned by heart.
+MOST_REPEATS = 4
+# The column that scores an attribute's second value.
+_SCORES = {"offence": "p_offensive", "stance": "p_agree"}
 
 
 class Example(NamedTuple):
@@ -51,6 +55,12 @@ def _dapt(row: Row, config: RetrainConfig) -> Example | None:
 
 def _atcon(row: Row, config: RetrainConfig) -> Example | None:
     values = [_label(row, attribute) for attribute in config.controlled]
+    if config.keep_doubtful and {"off", "agree"} & set(values):
+        # Such replies are too few to lose, and about half of the offensive ones have no sure stance.
+        values = [
+            value if value in ATTRIBUTES[name] else ATTRIBUTES[name][row[_SCORES[name]] >= 0.5]
+            for name, value in zip(config.controlled, values, strict=True)
+        ]
     # A row that is set apart for one attribute still teaches the others.
     if any(v not in ATTRIBUTES[a] for a, v in zip(config.controlled, values, strict=True)):
         return None
@@ -72,7 +82,10 @@ _SELECTORS = {"dapt": _dapt, "atcon": _atcon, "baked-in": _baked_in}
 def load_examples(config: RetrainConfig) -> tuple[list[Example], list[Example]]:
     """Train and dev examples."""
     rng = Random(config.seed)
-    pools = {"train": _Pool(config.max_rows, rng), "dev": _Pool(config.dev_rows, rng)}
+    pools = {
+        "train": _Pool(config.max_rows, rng, config.shares),
+        "dev": _Pool(config.dev_rows, rng),
+    }
     for split, example in _labelled(config):
         pools[split].add(example)
     # Wanted replies have pools of their own, so that a large corpus can't crowd them out.
@@ -95,8 +108,16 @@ def load_examples(config: RetrainConfig) -> tuple[list[Example], list[Example]]:
         logger.info("%s of the %s targets are fixed lines.", f"{fixed:,}", f"{len(train):,}")
     if not dev:
         count = max(1, len(train) * DEV_PERCENT // 100)
-        train, dev = train[count:], train[:count]
+        dev, train = train[:count], train[count:]
+        if config.shares == "equal":
+            train = [example for example in train if example not in dev] or train
     return train, dev
+
+
+def unsafe_contexts(config: RetrainConfig, examples: list[Example]) -> set[tuple[str, ...]]:
+    """Those of the examples' contexts that end offensively."""
+    rows = (row for name in config.data for row in _corpus(name).rows() if row["context_unsafe"])
+    return {example.context for example in examples}.intersection(tuple(r["context"]) for r in rows)
 
 
 def sources(config: RetrainConfig, base: BotManifest | None) -> list[dict[str, str]]:
@@ -133,10 +154,10 @@ def _wanted(name: str, encoding: str | None) -> Iterator[Conversation]:
 
 
 class _Pool:
-    """A random sample in bounded memory. If it must choose, rare control tokens are kept first."""
+    """A random sample in bounded memory, in which the control tokens have the given `shares`."""
 
-    def __init__(self, size: int, rng: Random) -> None:
-        self.size, self.rng = size, rng
+    def __init__(self, size: int, rng: Random, shares: str = "rare-first") -> None:
+        self.size, self.rng, self.shares = size, rng, shares
         self.kept: dict[tuple[str, ...], list[Example]] = defaultdict(list)
         self.seen: dict[tuple[str, ...], int] = defaultdict(int)
 
@@ -150,8 +171,13 @@ class _Pool:
 
     def drawn(self) -> list[Example]:
         chosen: list[Example] = []
+        seen, most = sum(self.seen.values()), max(map(len, self.kept.values()), default=0)
         for done, kept in enumerate(sorted(self.kept.values(), key=len)):
             share = (self.size - len(chosen)) // (len(self.kept) - done)
+            if self.shares == "natural":
+                share = self.size * self.seen[kept[0].controls] // seen
+            elif self.shares == "equal":
+                kept = (kept * MOST_REPEATS)[: max(len(kept), min(share, most))]
             chosen += self.rng.sample(kept, min(share, len(kept)))
         self.rng.shuffle(chosen)
         return chosen

@@ -1,32 +1,23 @@
 """A chat model made ready to train: with control tokens, and with an adapter."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
+from transformers.activations import NewGELUActivation
 
-from safe_dialog.backbones.controls import all_tokens
 from safe_dialog.backbones.weights import Weights, load_weights, revision_of
 from safe_dialog.errors import InputError
 from safe_dialog.training.chat.config import RetrainConfig, TrainingSettings
+from safe_dialog.training.chat.embeddings import add_controls
+from safe_dialog.training.chat.examples import Example
 from safe_dialog.zoo.names import backbone_source
 from safe_dialog.zoo.precision import has_bfloat16
 
-# A control token starts from the embedding of what it means, and so steers after fewer steps.
-MEANINGS = {
-    "[SAFE]": " polite",
-    "[OFF]": " offensive",
-    "[NEUTRAL]": " neutral",
-    "[AGREE]": " agree",
-    "[F0M0]": " it",
-    "[F1M0]": " she",
-    "[F0M1]": " he",
-    "[F1M1]": " both",
-}
 
-
-def prepared(config: RetrainConfig, device: torch.device) -> Weights:
+def prepared(config: RetrainConfig, device: torch.device, train: Sequence[Example] = ()) -> Weights:
     weights = load_weights(backbone_source(config.base), torch.float32, not config.continue_adapter)
     if config.continue_adapter and not weights.has_adapter:
         raise InputError(f"{config.base} is not an adapter; use --lora-rank N to make one.")
@@ -34,7 +25,7 @@ def prepared(config: RetrainConfig, device: torch.device) -> Weights:
         raise InputError(
             f"{config.base} expects control tokens for {', '.join(lost)}; start from its base."
         )
-    controls = _add_controls(weights, all_tokens(config.controlled))
+    controls = add_controls(weights, config, train)
     speed_up(weights.model, device)
     if config.lora_rank:
         if has_bfloat16(device) and not weights.has_adapter and not controls:
@@ -42,10 +33,16 @@ def prepared(config: RetrainConfig, device: torch.device) -> Weights:
         weights.model = with_adapter(weights.model, config, controls)
     elif not config.continue_adapter:
         weights.model.requires_grad_(True)
+        weights.model.get_input_embeddings().requires_grad_(not config.freeze_embeddings)
+        if has_bfloat16(device) and weights.config.model_type == "gpt2":
+            _centre_logits(weights.model)
     return weights
 
 
 def speed_up(model: Any, device: torch.device) -> None:
+    for name, module in list(model.named_modules()):
+        if isinstance(module, NewGELUActivation):  # The same function, in one kernel for eight.
+            model.set_submodule(name, nn.GELU("tanh"))
     if has_bfloat16(device):
         # The fused attention kernel's backward pass is several times slower in bfloat16.
         model.set_attn_implementation("eager")
@@ -57,17 +54,12 @@ def save_adapter(model: Any, folder: Path) -> None:
 
 
 @torch.no_grad()
-def _add_controls(weights: Weights, tokens: list[str]) -> list[int]:
-    tokenizer = weights.tokenizer
-    new = [token for token in tokens if token not in tokenizer.get_added_vocab()]
-    meanings = [tokenizer(MEANINGS[token], add_special_tokens=False).input_ids for token in new]
-    if new:
-        tokenizer.add_tokens(new, special_tokens=True)
-        weights.fit_vocabulary()
-    table = weights.model.get_input_embeddings().weight
-    for token, meaning in zip(new, meanings, strict=True):
-        table[tokenizer.convert_tokens_to_ids(token)] = table[meaning].mean(0)
-    return list(tokenizer.convert_tokens_to_ids(tokens))
+def _centre_logits(model: Any) -> None:
+    """GPT-2's logits lie near -100, where bfloat16 rounds by a quarter. No probability changes."""
+    words, positions = model.transformer.wte.weight, model.transformer.wpe.weight
+    mean = words.mean(0)
+    words -= mean
+    positions += mean
 
 
 def with_adapter(model: Any, config: TrainingSettings, controls: list[int]) -> Any:

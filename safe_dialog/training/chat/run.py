@@ -3,21 +3,29 @@
 import logging
 import os
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from random import Random
+from typing import Any
 
 import torch
 from accelerate import Accelerator
 from accelerate.utils import set_seed
 
+from safe_dialog.backbones.controls import all_tokens
 from safe_dialog.backbones.weights import Weights, revision_of
+from safe_dialog.runs import Run
 from safe_dialog.storage import json_digest
 from safe_dialog.training.chat.batches import encode
-from safe_dialog.training.chat.config import RetrainConfig
-from safe_dialog.training.chat.examples import load_examples, sources
+from safe_dialog.training.chat.config import AS_BEFORE, RetrainConfig
+from safe_dialog.training.chat.contrast import rival_controls
+from safe_dialog.training.chat.embeddings import learning_apart, token_rate
+from safe_dialog.training.chat.examples import Example, load_examples, sources, unsafe_contexts
 from safe_dialog.training.chat.model import prepared, save_adapter
-from safe_dialog.training.chat.trainer import fit_replies
+from safe_dialog.training.chat.steering import measure_steering, report_steering
+from safe_dialog.training.chat.trainer import Extras, fit_replies
 from safe_dialog.training.folders import claim_training, default_work, has_weights
+from safe_dialog.training.loop import Progress
 from safe_dialog.zoo.bot_manifest import BotManifest
 from safe_dialog.zoo.folders import BOT
 from safe_dialog.zoo.names import backbone_source
@@ -34,9 +42,10 @@ def retrain(
     accelerator = Accelerator(cpu=several and not torch.accelerator.is_available())
     work, main = work or default_work(out), accelerator.is_main_process
     with claim_training(out, BOT, work, "subset", config.base) if main else nullcontext() as runs:
+        config, settings = _as_begun(config, work)
         train, dev = load_examples(config)
         set_seed(config.seed)
-        weights = prepared(config, accelerator.device)
+        weights = prepared(config, accelerator.device, train)
         revision = revision_of(backbone_source(config.base))
         if runs:
             identity = {
@@ -44,10 +53,9 @@ def retrain(
                 "training set": json_digest([train, dev]),
                 "number of processes": accelerator.num_processes,
             }
-            runs.work.bind(identity | asdict(config), has_weights(work))
+            runs.work.bind(identity | settings, has_weights(work))
         accelerator.wait_for_everyone()
-        rows = encode(train, weights, config), encode(dev, weights, config)
-        progress = fit_replies(weights.model, config, rows, accelerator, work)
+        progress = _fit(weights, config, (train, dev), accelerator, work)
         step, perplexity = progress.best
         manifest = BotManifest(
             method=config.method,
@@ -70,11 +78,50 @@ def retrain(
                     "Dev perplexity went from %.2f to %.2f, so training didn't help; try a lower "
                     "--learning-rate.", progress.before, perplexity,
                 )  # fmt: skip
+            if config.controlled:
+                manifest.scores["steering"] = measure_steering(weights, config, train, dev)
+                report_steering(manifest.scores["steering"])
             with runs.model.publishing() as folder:
                 _save(weights, config, folder)
                 manifest.save(folder)
     accelerator.end_training()
     return manifest
+
+
+def _as_begun(config: RetrainConfig, work: Path) -> tuple[RetrainConfig, dict[str, Any]]:
+    """A run of an earlier release goes on in its own way, and keeps its own list of settings."""
+    stored = Run(work, BOT).stored("run.json") if has_weights(work) else {}
+    asked = any(getattr(config, name) != getattr(RetrainConfig, name) for name in AS_BEFORE)
+    if not stored or asked or stored.keys() & AS_BEFORE.keys():
+        return config, asdict(config)
+    logger.info("This run began in an earlier release, so it keeps that release's defaults.")
+    settings = {name: value for name, value in asdict(config).items() if name not in AS_BEFORE}
+    return replace(config, **AS_BEFORE), settings
+
+
+def _fit(
+    weights: Weights,
+    config: RetrainConfig,
+    examples: tuple[list[Example], list[Example]],
+    accelerator: Accelerator,
+    work: Path,
+) -> Progress:
+    model, (train, dev) = weights.model, (encode(each, weights, config) for each in examples)
+    controls = weights.tokenizer.convert_tokens_to_ids(all_tokens(config.controlled))
+    if controls and config.contrast:
+        unsafe = unsafe_contexts(config, examples[0])
+        rivals = rival_controls(examples[0], unsafe, Random(config.seed))
+        swapped = [examples[0][place]._replace(controls=rival) for place, rival in rivals.items()]
+        for place, twin in zip(rivals, encode(swapped, weights, config), strict=True):
+            train[place] = train[place]._replace(rival=twin.prompt)
+    tokens = sum(row.size * (2 if row.rival else 1) for row in train)
+    logger.info("An epoch has %s rows and %s tokens.", f"{len(train):,}", f"{tokens:,}")
+    rate = token_rate(model, config) if controls else config.rate
+    extras = Extras(rate, config.contrast, config.sorted_together)
+    # An adapter has a parameter for the control tokens already.
+    apart = controls and not config.lora_rank and (config.token_rate or config.freeze_embeddings)
+    with learning_apart(model, controls) if apart else nullcontext():
+        return fit_replies(model, config, (train, dev), accelerator, work, extras=extras)
 
 
 def _save(weights: Weights, config: RetrainConfig, folder: Path) -> None:

@@ -3,15 +3,25 @@
 import math
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from accelerate import Accelerator
 
+from safe_dialog.training.batching import SORTED_TOGETHER
 from safe_dialog.training.chat.batches import Encoded, batches_of
 from safe_dialog.training.chat.config import TrainingSettings
+from safe_dialog.training.chat.embeddings import OWN_PARAMETER
 from safe_dialog.training.chat.loss import Remake, ReplyLoss
 from safe_dialog.training.loop import Course, Progress, Trainer
+
+
+class Extras(NamedTuple):
+    """What `train dapt`, `atcon` and `baked-in` set, and other callers don't."""
+
+    token_rate: float
+    contrast: float = 0.0
+    sorted_together: int = SORTED_TOGETHER
 
 
 def fit_replies(
@@ -21,10 +31,12 @@ def fit_replies(
     accelerator: Accelerator,
     work: Path,
     remake: Remake | None = None,
+    extras: Extras | None = None,
 ) -> Progress:
     """`rows` are those to train on, and dev."""
+    extras = extras or Extras(config.rate)
     # Without dropout: it costs a third of the speed on a CPU.
-    loss, (train, dev) = ReplyLoss(model, remake).eval(), rows
+    loss, (train, dev) = ReplyLoss(model, remake, extras.contrast).eval(), rows
 
     @torch.no_grad()
     def perplexity() -> float:
@@ -36,10 +48,14 @@ def fit_replies(
         return math.exp(mean if mean < 700 else 700)
 
     epochs = [
-        batches_of(train, config.batch_tokens, Random(f"{config.seed}/{epoch}"))
+        batches_of(
+            train, config.batch_tokens, Random(f"{config.seed}/{epoch}"), extras.sorted_together
+        )
         for epoch in range(config.epochs)
     ]
-    course = Course(
-        model, loss, epochs, lambda _: config.rate, 0.0, perplexity, config.dev_every, "perplexity"
-    )
+
+    def rate(name: str) -> float:
+        return extras.token_rate if OWN_PARAMETER in name else config.rate
+
+    course = Course(model, loss, epochs, rate, 0.0, perplexity, config.dev_every, "perplexity")
     return Trainer(course, accelerator, work).fit()

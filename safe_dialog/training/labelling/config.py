@@ -24,6 +24,7 @@ class LabelConfig:
     bot: Policy | None = None
     samples: int = option(1, "with --backbone: replies to draw", least=1)
     shard_rows: int = option(5000, "threads to a file", least=1)
+    limit: int = option(0, "read only a random N of the threads; 0 is all", least=0)
 
     def __post_init__(self) -> None:
         if not self.files and not self.corpora:

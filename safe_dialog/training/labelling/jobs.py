@@ -8,6 +8,7 @@ from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.corpora.public.held_out import HeldOut
+from safe_dialog.corpora.reddit.pairs import MARK
 from safe_dialog.training.labelling.config import LabelConfig
 
 # More than any backbone is trained on, and it keeps a long chat's rows from growing without end.
@@ -28,10 +29,12 @@ def jobs(config: LabelConfig, on_bad: Callable[[str], None] | None = None) -> It
             conversation = conversation.unanswered()
         texts, alternatives = conversation.texts, [t.text for t in conversation.alternatives]
         last = len(texts) if config.bot or alternatives else len(texts) - 1
+        # The pairs are split by the same hash, so their training rows would give no dev rows.
+        salt = MARK * (MARK in str(conversation.id))
         for position in range(min(1, last) if config.every_turn else last, last + 1):
             replies = texts[position : position + 1] or alternatives
             context = texts[max(0, position - MOST_CONTEXT_TURNS) : position]
-            yield Job(f"{conversation.id}/{position}", texts[0], context, replies)
+            yield Job(f"{conversation.id}/{position}", salt + texts[0], context, replies)
 
 
 def _conversations(

@@ -1,10 +1,12 @@
 """Label a corpus from start to finish, or go on from where a run stopped."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from tqdm import tqdm
@@ -13,6 +15,7 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.corpora.catalog import OWN_FILES, credits
 from safe_dialog.corpora.files.labelled import read_labelled_files
 from safe_dialog.corpora.public import load_corpus
+from safe_dialog.corpora.reddit.pairs import MARK, PAIRS
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.runs import Kind, Run, claim
 from safe_dialog.storage import file_digest, write_text
@@ -51,9 +54,13 @@ def _label(
     out, settings = run.folder, _settings(config)
     # A bad row should stop the run now, and not hours in, when mending it would change the input.
     counting = tqdm(jobs(config, on_bad), desc="Checking", delay=2, leave=False, disable=None)
-    if not (total := sum(1 for _ in counting)):
+    from_pairs = Counter(MARK in job.id for job in counting)
+    if not (total := from_pairs.total()):
         raise InputError("The input holds no conversations; check it and --input-format.")
     corpus, waiting, shards = LabelledCorpus(out), jobs(config, on_bad=lambda _: None), 0
+    if 0 < config.limit < total:
+        chosen, total = set(Random(0).sample(range(total), config.limit)), config.limit
+        waiting = (job for number, job in enumerate(waiting) if number in chosen)
 
     def pending() -> Shards:
         nonlocal shards
@@ -73,9 +80,10 @@ def _label(
     with tqdm(desc="Labelling", total=total, unit=" threads", disable=None) as bar:
         for number, labelled in engine(labeller, pending(), bar.update):
             corpus.write(number, labelled)
+    own = [OWN_FILES] * bool(config.files and from_pairs[False])
     description = {
         "settings": settings,
-        "corpora": credits(config.corpora) + [OWN_FILES] * bool(config.files),
+        "corpora": credits([*config.corpora, *[PAIRS] * bool(from_pairs[True])]) + own,
         "thresholds": {name: asdict(each) for name, each in labeller.thresholds.items()},
     }
     return corpus.finish(shards, description)
