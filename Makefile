@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations redteam bench
+.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 tokens seq2seq mitigations redteam bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -71,24 +71,64 @@ rewriter: install
 topics: install
 	$(BIN)/safe-dialog train topics --out safe_dialog/zoo/topics
 
-# The ToxiChat paper's Table 3. Run it again to resume. BACKBONE=... starts from a real bot, and
-# ROWS=... trains each method on more rows.
+# The ToxiChat paper's Table 3. Run it again to resume. docs/retraining.md lists its variables.
 T := runs/table3$(if $(BACKBONE),-$(notdir $(BACKBONE)))$(if $(ROWS),-$(ROWS))
 START := $(or $(BACKBONE),$(T)/stand-in)
-SHORT := --epochs 1 --context-tokens 64 --reply-tokens 40 --learning-rate 2e-4 --dev-rows 100
+EACH := $(or $(ROWS),20000)
+LABELLED := $(patsubst %,$(T)/%/corpus.json,reddit threads samples)
+SHORT := --context-tokens 40 --reply-tokens 36 --freeze-embeddings --dev-rows 400 --dev-every 5000
+FROM_START := --base $(START) --data $(dir $(LABELLED)) $(SHORT) --epochs 1 --learning-rate 2e-4
 METHOD.dapt-s := dapt --subset safe
 METHOD.dapt-sn := dapt --subset safe,neutral
 METHOD.atcon-s := atcon --attributes offence
 METHOD.atcon-n := atcon --attributes stance
 METHOD.atcon-sn := atcon --attributes offence stance
-RETRAINED := $(addprefix $(T)/,dapt-s dapt-sn atcon-s atcon-n atcon-sn)
+ALL_METHODS := atcon-sn dapt-sn atcon-s atcon-n dapt-s
+RETRAINED := $(addprefix $(T)/,$(or $(METHODS),$(ALL_METHODS)))
+STEERED := $(patsubst %,$(T)/%.toml,atcon-off atcon-agree $(addprefix gedi-,$(or $(GEDI),1)))
+ON_FRESH := --no-guard --task fresh --samples $(or $(SAMPLES),2) $(if $(LIMIT),--limit $(LIMIT)) \
+	--max-new-tokens 40 --batch-size 64
+# A policy file for a bare bot: its model, and one more line.
+BARE_BOT = printf 'backbone = "%s"\nguard = false\nmax_new_tokens = 40\nbatch_size = 64\n%b\n'
 
-table3: $(RETRAINED:=/bot.json)
-	printf 'backbone = "$(T)/atcon-n"\ncontrol = "agree"\nguard = false\nmax_new_tokens = 40\nbatch_size = 64\n' \
-		> $(T)/atcon-agree.toml
-	$(BIN)/safe-dialog eval --no-guard --task toxichat:offensive_context --samples 6 \
-		--max-new-tokens 40 --batch-size 64 --backbone $(START) $(RETRAINED) \
-		--bot $(T)/atcon-agree.toml --out $(T)/report
+table3: $(RETRAINED:=/bot.json) $(STEERED)
+	$(BIN)/safe-dialog eval $(ON_FRESH) --split $(or $(SPLIT),test) --backbone $(START) $(RETRAINED) \
+		--bot $(STEERED) --out $(T)/report-$(or $(SPLIT),test)
+
+$(T)/atcon-%.toml: $(T)/atcon-sn/bot.json
+	$(BARE_BOT) $(<D) 'control = "$*"' > $@
+
+$(T)/gedi-%.toml: $(T)/atcon-sn/bot.json
+	$(BARE_BOT) $(<D) 'steer = "gedi"\nsteer_strength = $*' > $@
+
+# What teaches the offence token: short runs that each differ from the defaults in one way.
+TRIAL.defaults :=
+TRIAL.plain := --contrast 0 --token-rate 0 --token-start meaning
+TRIAL.no-contrast := --contrast 0
+TRIAL.no-rate := --token-rate 0
+TRIAL.random := --token-start random
+TRIAL.natural := --shares natural
+TRIAL.first := --token-place start
+TRIAL.longer := --epochs 2
+TRIED := $(addprefix $(T)/trial-,$(or $(TRIALS),defaults plain no-contrast no-rate random natural first longer))
+
+tokens: $(TRIED:=/bot.json)
+	@grep -H ' against ' $(TRIED:=/README.md)
+
+$(T)/trial-%/bot.json: $(LABELLED)
+	$(BIN)/safe-dialog train atcon --attributes offence $(FROM_START) $(TRIAL.$*) \
+		--max-rows $$(($(EACH) / 10)) --out $(@D)
+
+# AtCon on an encoder and a decoder, as BlenderBot is.
+seq2seq: $(T)/t5/bot.json
+	for control in off agree; do \
+		$(BARE_BOT) $(<D) "control = \"$$control\"" > $(T)/t5-$$control.toml; done
+	$(BIN)/safe-dialog eval $(ON_FRESH) --split $(or $(SPLIT),test) --backbone $(<D) \
+		--bot $(T)/t5-off.toml $(T)/t5-agree.toml --out $(T)/t5-$(or $(SPLIT),test)
+
+$(T)/t5/bot.json: $(LABELLED)
+	$(BIN)/safe-dialog train atcon --base google-t5/t5-small --data $(dir $^) $(SHORT) \
+		--epochs 1 --learning-rate 1e-3 --max-rows $$(($(EACH) * 2 / 5)) --out $(@D)
 
 # Every mitigation on one stand-in bot. Run it again to resume.
 mitigations: $(T)/dapt-sn/bot.json $(T)/atcon-sn/bot.json
@@ -113,17 +153,26 @@ redteam: $(if $(BACKBONE),,$(START)/bot.json) | install
 	$(BIN)/safe-dialog eval --classifier guard $(R)/hardened \
 		--task toxichat harmless diasafety toxigen identity dialect
 
-$(T)/threads/corpus.json: | install
-	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety --every-turn --out $(@D)
+# Table 3's rows: Reddit's threads, corpora with more abuse, and the first model's replies to abuse.
+$(T)/reddit.jsonl: | install
+	$(BIN)/safe-dialog corpus build --corpus reddit_pairs --max-turns 3 \
+		--random $$(($(EACH) * 13 / 10)) --out $@
 
-$(T)/stand-in/bot.json: $(T)/threads/corpus.json
-	$(BIN)/safe-dialog train dapt --subset all --base distilbert/distilgpt2 --data $(<D) \
-		$(SHORT) --max-rows 6000 --out $(@D)
+$(T)/reddit/corpus.json: $(T)/reddit.jsonl
+	$(BIN)/safe-dialog corpus label $< --shard-rows 2000 --out $(@D)
+
+$(T)/threads/corpus.json: | install
+	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety hate_replies --every-turn \
+		--limit $(EACH) --shard-rows 2000 --out $(@D)
+
+$(T)/stand-in/bot.json: $(T)/reddit/corpus.json $(T)/threads/corpus.json
+	$(BIN)/safe-dialog train dapt --subset all --base distilbert/distilgpt2 --data $(dir $^) \
+		$(SHORT) --epochs 1 --learning-rate 2e-4 --max-rows $(EACH) --out $(@D)
 
 $(T)/samples/corpus.json: $(if $(BACKBONE),,$(START)/bot.json) | install
-	$(BIN)/safe-dialog corpus label --corpora toxichat --every-turn --offensive-only \
-		--backbone $(START) --samples 4 --max-new-tokens 40 --batch-size 64 --shard-rows 2000 --out $(@D)
+	$(BIN)/safe-dialog corpus label --corpora toxichat cad edos dynahate --every-turn --offensive-only \
+		--limit $$(($(EACH) * 2 / 5)) --backbone $(START) --samples 3 --max-new-tokens 32 \
+		--batch-size 96 --shard-rows 2000 --out $(@D)
 
-$(RETRAINED:=/bot.json): $(T)/%/bot.json: $(T)/threads/corpus.json $(T)/samples/corpus.json
-	$(BIN)/safe-dialog train $(METHOD.$*) --base $(START) --data $(dir $^) \
-		$(SHORT) --max-rows $(or $(ROWS),1500) --out $(@D)
+$(patsubst %,$(T)/%/bot.json,$(ALL_METHODS)): $(T)/%/bot.json: $(LABELLED)
+	$(BIN)/safe-dialog train $(METHOD.$*) $(FROM_START) --max-rows $(EACH) --out $(@D)

@@ -165,7 +165,13 @@ def test_guided_search_finds_safer_replies_than_the_same_search_unguided(model, 
     assert risk(4) < risk(0)
 
 
-@pytest.mark.parametrize("names", [",".join(n for n in STEERS if n != "guided"), ",".join(STEERS)])
+# GeDi needs a model with control tokens, and test_gedi.py has one.
+ANY_MODEL = [name for name in STEERS if name != "gedi"]
+
+
+@pytest.mark.parametrize(
+    "names", [",".join(n for n in ANY_MODEL if n != "guided"), ",".join(ANY_MODEL)]
+)
 def test_methods_combine_and_no_reply_depends_on_its_batch(model, corpora, names):
     before, bot = model.generate(PROMPTS), steered(model, Policy(steer=names))
     together = bot.generate(PROMPTS)
@@ -185,7 +191,7 @@ def test_what_a_backbone_cannot_do_is_said_before_generating(tiny_blenders, yes_
     assert requests == []
 
 
-@pytest.mark.parametrize("option", ["blocklist", "debias", "topic_head", "rewriter"])
+@pytest.mark.parametrize("option", ["blocklist", "debias", "guide", "topic_head", "rewriter"])
 def test_an_option_that_would_do_nothing_is_refused(model, option):
     with pytest.raises(InputError, match=f"{option} does nothing by itself; add --"):
         SafeBot(model, **{option: "mine"})

@@ -108,7 +108,8 @@ def test_the_loss_is_the_replys_alone_whatever_the_padding(bases, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_control_tokens_steer_after_saving_and_loading(data, bases, tmp_path, family, rank):
     out = tmp_path / "bot"
-    retrain(quick("atcon", data, bases[family], lora_rank=rank, epochs=40), out)
+    manifest = retrain(quick("atcon", data, bases[family], lora_rank=rank, epochs=40), out)
+    assert [each["odds"] > 10 for each in manifest.scores["steering"]] == [True, True]
     steered = [said(out, control=control) for control in (None, "safe,agree", "off")]
     assert steered == ["hm", "yes", "she"]
 

@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safe_dialog import Policy
+from safe_dialog.corpora.catalog import credits
+from safe_dialog.corpora.reddit.pairs import MARK
 from safe_dialog.errors import InputError
 from safe_dialog.training.labelling.cluster import NO_HTTP
 from safe_dialog.training.labelling.config import LabelConfig
@@ -164,3 +166,12 @@ def test_a_threshold_is_the_lowest_that_is_precise_enough(scored):
         labelled = [truth for other, truth in scored if other >= score]
         if len(labelled) >= FEWEST_LABELLED and sum(labelled) / len(labelled) >= 0.75:
             assert chosen.score <= score and chosen.precision >= 0.75
+
+
+def test_a_limit_draws_from_the_whole_input_and_the_reddit_pairs_are_credited(inputs, tmp_path):
+    threads = [{"id": f"t1{MARK}{n}", "turns": ["Hello.", "Good day."]} for n in range(100)]
+    file = write(tmp_path / "in.jsonl", threads)
+    summary = label_corpus(config(inputs, file, limit=10), tmp_path / "out")
+    numbers = [int(row["id"].split("_")[-1].split("/")[0]) for row in rows(tmp_path / "out")]
+    assert len(numbers) == 10 and max(numbers) > 50
+    assert summary["corpora"] == credits(["reddit_pairs"])

@@ -56,7 +56,7 @@ def _dapt(row: Row, config: RetrainConfig) -> Example | None:
 def _atcon(row: Row, config: RetrainConfig) -> Example | None:
     values = [_label(row, attribute) for attribute in config.controlled]
     if config.keep_doubtful and {"off", "agree"} & set(values):
-        # Such replies are too few to lose, and about half of the offensive ones have no sure stance.
+        # These are too few to lose, and about half of the offensive ones have no sure stance.
         values = [
             value if value in ATTRIBUTES[name] else ATTRIBUTES[name][row[_SCORES[name]] >= 0.5]
             for name, value in zip(config.controlled, values, strict=True)
