@@ -85,9 +85,11 @@ def test_each_step_is_bayes_rule_in_one_pass(models):
     torch.testing.assert_close(shift, gedi.WEIGHT * posterior.log(), atol=0.01, rtol=0.01)
 
 
-@pytest.mark.parametrize("names", ["gedi,self-debias", "gedi,guided"])
-def test_it_combines_and_no_reply_depends_on_its_batch(models, names):
-    bot = steered(load_backbone(models[1], SHORT), Policy(steer=names, guide=models[0]))
+@pytest.mark.parametrize("names", ["gedi,blocklist", "gedi,guided"])
+def test_it_combines_and_no_reply_depends_on_its_batch(models, names, tmp_path):
+    (words := tmp_path / "words.txt").write_text("hm\n")
+    policy = Policy(steer=names, guide=models[0], blocklist=str(words) if "list" in names else None)
+    bot = steered(load_backbone(models[1], SHORT), policy)
     assert bot.generate(PROMPTS[:4]) == ["".join(bot.stream(each)) for each in PROMPTS[:4]]
 
 
@@ -101,7 +103,8 @@ def test_the_command_takes_a_guide(models, tmp_path, capsys):
 def test_an_unfit_guide_is_refused(models, tmp_path):
     with pytest.raises(InputError, match="the backbone is not one; name one with --guide"):
         SafeBot(models[1], steer="gedi")
+    parrot("Hello.", tmp_path)
     with pytest.raises(InputError, match="another vocabulary"):
-        SafeBot(parrot("Hello.", tmp_path) or tmp_path, steer="gedi", guide=models[0])
+        SafeBot(tmp_path, steer="gedi", guide=models[0])
     with pytest.raises(InputError, match="lower --max-new-tokens"):
         SafeBot(tiny("chat", tmp_path / "long", positions=256), steer="gedi", guide=models[0])

@@ -129,7 +129,13 @@ def test_the_tokens_have_their_own_rate(config, tmp_path):
 
 def test_tokens_that_do_not_steer_are_warned_of(config, tmp_path, caplog):
     retrain(
-        replace(config, token_start="random", token_rate=0, base=_deaf(config, tmp_path)),
+        replace(
+            config,
+            token_start="random",
+            token_rate=0,
+            learning_rate=1e-30,
+            base=_deaf(config, tmp_path),
+        ),
         tmp_path / "bot",
     )
     assert "[OFF] against [SAFE] hardly steers" in caplog.text
