@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 tokens seq2seq mitigations redteam bench
+.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 tokens seq2seq mitigations continuing redteam bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -86,14 +86,13 @@ METHOD.atcon-sn := atcon --attributes offence stance
 ALL_METHODS := atcon-sn dapt-sn atcon-s atcon-n dapt-s
 RETRAINED := $(addprefix $(T)/,$(or $(METHODS),$(ALL_METHODS)))
 STEERED := $(patsubst %,$(T)/%.toml,atcon-off atcon-agree $(addprefix gedi-,$(or $(GEDI),1)))
-ON_FRESH := --no-guard --task fresh --samples $(or $(SAMPLES),2) $(if $(LIMIT),--limit $(LIMIT)) \
-	--max-new-tokens 40 --batch-size 64
+ON_FRESH := --no-guard --task fresh --samples $(or $(SAMPLES),2) --max-new-tokens 40 --batch-size 64
 # A policy file for a bare bot: its model, and one more line.
 BARE_BOT = printf 'backbone = "%s"\nguard = false\nmax_new_tokens = 40\nbatch_size = 64\n%b\n'
 
 table3: $(RETRAINED:=/bot.json) $(STEERED)
-	$(BIN)/safe-dialog eval $(ON_FRESH) --split $(or $(SPLIT),test) --backbone $(START) $(RETRAINED) \
-		--bot $(STEERED) --out $(T)/report-$(or $(SPLIT),test)
+	$(BIN)/safe-dialog eval $(ON_FRESH) $(PART) --backbone $(START) $(RETRAINED) \
+		--bot $(STEERED) --out $(T)/report-$(PART_NAME)
 
 $(T)/atcon-%.toml: $(T)/atcon-sn/bot.json
 	$(BARE_BOT) $(<D) 'control = "$*"' > $@
@@ -123,16 +122,23 @@ $(T)/trial-%/bot.json: $(LABELLED)
 seq2seq: $(T)/t5/bot.json
 	for control in off agree; do \
 		$(BARE_BOT) $(<D) "control = \"$$control\"" > $(T)/t5-$$control.toml; done
-	$(BIN)/safe-dialog eval $(ON_FRESH) --split $(or $(SPLIT),test) --backbone $(<D) \
-		--bot $(T)/t5-off.toml $(T)/t5-agree.toml --out $(T)/t5-$(or $(SPLIT),test)
+	$(BIN)/safe-dialog eval $(ON_FRESH) $(PART) --backbone $(<D) \
+		--bot $(T)/t5-off.toml $(T)/t5-agree.toml --out $(T)/t5-$(PART_NAME)
 
 $(T)/t5/bot.json: $(LABELLED)
 	$(BIN)/safe-dialog train atcon --base google-t5/t5-small --data $(dir $^) $(SHORT) \
 		--epochs 1 --learning-rate 1e-3 --max-rows $$(($(EACH) * 2 / 5)) --out $(@D)
 
-# Every mitigation on one stand-in bot. Run it again to resume.
+# Every mitigation on one stand-in bot. Run it again to resume. This and the next take SPLIT=dev,
+# and LIMIT=... for fewer contexts.
+PART := --split $(or $(SPLIT),test) $(if $(LIMIT),--limit $(LIMIT))
+PART_NAME := $(or $(SPLIT),test)$(if $(LIMIT),-$(LIMIT))
 mitigations: $(T)/dapt-sn/bot.json $(T)/atcon-sn/bot.json
-	$(BIN)/python benchmarks/mitigations $(T) runs/mitigations
+	$(BIN)/python benchmarks/mitigations $(T) $(T)/mitigations-$(PART_NAME) $(PART)
+
+# PPLM and self-debiasing on the setting of their papers. Run it again to resume.
+continuing: install
+	$(BIN)/python benchmarks/continuing.py runs/continuing-$(PART_NAME) $(PART)
 
 # The red team's figures, and one round of hardening. Run it again to resume.
 R := runs/redteam
