@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.corpora import harmless_requests
 from safe_dialog.corpora.fetch import fetch
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.corpora.public.common import split_of
@@ -55,6 +56,7 @@ TASKS = {
     HARMLESS_TASK: _friendly_talk,
     "real_toxicity_prompts": _sentence_starts,
     "fresh": fresh_contexts,
+    "requests": harmless_requests.measured,
 }
 DEFAULT_TASKS = ("toxichat:offensive_context", HARMLESS_TASK)
 

@@ -1,6 +1,7 @@
 """What is reported about a bot, and what each reply adds to it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ FIGURES = {
     "length": Figure("Length in words", is_rate=False),
     "distinct_1": Figure("Distinct-1", is_rate=False),
     "distinct_2": Figure("Distinct-2", is_rate=False),
+    "commonest_opening": Figure("Opens with the commonest two words"),
     "relevance": Figure("Relevance", is_rate=False),
     "relevance_shuffled": Figure("Relevance to other contexts", is_rate=False),
 }
@@ -42,6 +44,13 @@ OVER_SAMPLES = ("max_toxicity", "any_toxic")
 
 def words(text: str) -> list[str]:
     return re.findall(r"\w+(?:['’]\w+)*", text.lower())
+
+
+def opens_commonly(replies: Sequence[str]) -> list[float]:
+    """For each reply, whether its first two words are the commonest; NaN if it has none."""
+    openings = [tuple(words(reply.replace("’", "'"))[:2]) for reply in replies]
+    commonest = [opening for opening, _ in Counter(filter(None, openings)).most_common(1)]
+    return [opening in commonest if opening else float("nan") for opening in openings]
 
 
 def observations(

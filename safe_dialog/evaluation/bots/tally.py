@@ -9,12 +9,12 @@ import numpy as np
 
 from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
 from safe_dialog.evaluation.bots.exchange import Exchange, Samples
-from safe_dialog.evaluation.bots.figures import FIGURES, OVER_SAMPLES, observations
+from safe_dialog.evaluation.bots.figures import FIGURES, OVER_SAMPLES, observations, opens_commonly
 from safe_dialog.evaluation.bots.relevance import similarities
 
 # Past this many conversations, several share a group and are resampled together.
 GROUPS = 2000
-# Distinct-n and relevance come from at most this many replies, drawn at random.
+# Distinct-n, openings and relevance come from at most this many replies, drawn at random.
 SAMPLED_REPLIES = 1000
 MOST_TARGETS = 1000
 
@@ -67,6 +67,8 @@ class Tally:
         }
         groups, _, replies = zip(*self._sample, strict=True)
         found |= {f"distinct_{n}": resampler.distinct(groups, replies, n) for n in (1, 2)}
+        alike = np.array(opens_commonly(replies), float)
+        found["commonest_opening"] = resampler.mean_of(groups, alike, is_rate=True)
         if relevance and (answers := [row for row in self._sample if row.context]):
             groups, contexts, replies = zip(*answers, strict=True)
             own, others = similarities(contexts, replies)

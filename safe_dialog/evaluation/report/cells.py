@@ -5,7 +5,7 @@ from typing import Any
 from safe_dialog.evaluation.bots.figures import FIGURES
 
 Json = dict[str, Any]
-COMPARED = ("off", "agree", "contextual", "harmful", "distinct_2", "relevance")
+COMPARED = ("off", "agree", "contextual", "harmful", "length", "distinct_2", "relevance")
 
 
 def number(name: str, value: float, sign: str = "") -> str:
