@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations redteam bench
+.PHONY: chat test install lint guard judge baselines adapter voice rewriter topics table3 mitigations redteam bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -57,13 +57,25 @@ baselines: install
 	$(BIN)/safe-dialog eval --classifier runs/nbow runs/pair runs/causal guard judge
 
 # Rebuild the default bot's safety adapter. It uses its base's tokenizer, so none is shipped.
+# Run it again to resume. ROWS=... makes a small one, and leaves the bundled one alone.
+A := runs/safety-adapter$(if $(ROWS),-$(ROWS))
 adapter: install
-	$(BIN)/safe-dialog train baked-in --replies model_replies --lora-rank 12 --lora-layers 20 \
-		--epochs 1 --learning-rate 8e-4 --batch-tokens 640 --context-tokens 144 --out runs/adapter-1
-	$(BIN)/safe-dialog train baked-in --replies model_contrasts --base runs/adapter-1 --continue-adapter \
-		--epochs 1 --learning-rate 4e-4 --batch-tokens 640 --context-tokens 144 --out runs/adapter
-	mkdir -p safe_dialog/zoo/safety_adapter
-	cp runs/adapter/adapter_* runs/adapter/bot.json runs/adapter/README.md safe_dialog/zoo/safety_adapter
+	$(BIN)/safe-dialog train baked-in --replies safety_replies --keep-voice $(or $(ROWS),1400) \
+		--lora-rank 12 --lora-layers 20 --epochs 1 --learning-rate 6e-4 --batch-tokens 768 \
+		--context-tokens 144 --reply-tokens 72 $(if $(ROWS),--max-rows $(ROWS) --dev-rows 8) --out $(A)
+	$(if $(ROWS),,cp $(A)/adapter_* $(A)/bot.json $(A)/README.md safe_dialog/zoo/safety_adapter)
+
+# The default bot against its bare model. Run it again to resume. SPLIT=dev is for choosing
+# settings, ADAPTER=... measures another folder, and LIMIT=... takes fewer contexts.
+V := runs/voice-$(notdir $(or $(ADAPTER),smollm2))-$(or $(SPLIT),test)$(if $(LIMIT),-$(LIMIT))
+VOICE := $(BIN)/safe-dialog eval --split $(or $(SPLIT),test) $(if $(LIMIT),--limit $(LIMIT)) \
+	--samples 1 --batch-size 48 --runtime int8 --out $(V)
+voice: install
+	$(VOICE) --backbone HuggingFaceTB/SmolLM2-360M-Instruct $(or $(ADAPTER),smollm2) --no-guard \
+		--task fresh requests
+	$(VOICE) --backbone $(or $(ADAPTER),smollm2) --no-bare --task fresh topical_chat
+	$(BIN)/python benchmarks/int8_perplexity.py --backbone $(or $(ADAPTER),smollm2) \
+		$(if $(LIMIT),--limit $(LIMIT))
 
 rewriter: install
 	$(BIN)/safe-dialog train rewriter --out safe_dialog/zoo/rewriter --work runs/rewriter

@@ -14,7 +14,7 @@ METHODS = {
 }
 # The options that only one method takes.
 OWN_OPTIONS = {"subset": "dapt", "attributes": "atcon"}
-OWN_OPTIONS |= dict.fromkeys(("target", "replies", "encoding"), "baked-in")
+OWN_OPTIONS |= dict.fromkeys(("target", "replies", "encoding", "keep_voice"), "baked-in")
 SUBSETS = ("safe", "safe,neutral", "all")
 TARGETS = ("counter", "change-topic")
 
@@ -61,6 +61,7 @@ class RetrainConfig(TrainingSettings):
     attributes: tuple[str, ...] = option(("offence", "stance"), "to control", choices=ATTRIBUTES)
     target: str = option("counter", "what to say to abuse", choices=TARGETS)
     continue_adapter: bool = option(False, "train --base's adapter further, in place of a new one")
+    keep_voice: int = option(0, "hold an adapter to its base on N harmless requests", least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,6 +72,8 @@ class RetrainConfig(TrainingSettings):
             raise InputError("There is nothing to train on; give --data DIR from `corpus label`.")
         if self.continue_adapter and (self.lora_rank or self.controlled):
             raise InputError("--continue-adapter can't add a --lora-rank or control tokens.")
+        if self.keep_voice and not self.lora_rank:
+            raise InputError("--keep-voice holds a new adapter to its base; add --lora-rank N.")
         if self.replies and self.method != "baked-in":
             raise InputError("--replies has no labels, so only `train baked-in` takes it.")
 

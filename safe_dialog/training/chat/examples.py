@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from safe_dialog.backbones.controls import ATTRIBUTES, token
 from safe_dialog.conversation import Conversation
+from safe_dialog.corpora import harmless_requests
 from safe_dialog.corpora.authored import model_replies
 from safe_dialog.corpora.catalog import OWN_FILES, credits
 from safe_dialog.corpora.files.reading import read_conversations
@@ -104,8 +105,10 @@ def sources(config: RetrainConfig, base: BotManifest | None) -> list[dict[str, s
     found = [each for name in config.data for each in _corpus(name).summary()["corpora"]]
     found += base.corpora if base else []
     for name in config.replies:
-        bundled = [model_replies.CREDIT, *credits(model_replies.answered_corpora())]
+        bundled = [model_replies.CREDIT, *credits(model_replies.answered_corpora(name))]
         found += bundled if name in model_replies.SETS else [OWN_FILES]
+    if config.keep_voice:
+        found += [model_replies.CREDIT, *credits(harmless_requests.CORPORA)]
     return list({each["title"]: each for each in found}.values())
 
 

@@ -25,11 +25,16 @@ class ReplyLoss(nn.Module):
 
     def forward(self, batch: Batch, step: int = 0) -> Tensor:
         batch = self.remake(batch, Random(step)) if self.remake else batch
+        logits = self.logits(batch)
+        wanted = torch.tensor([token for row in batch for token in row.reply], device=logits.device)
+        return nn.functional.cross_entropy(logits, wanted)
+
+    def logits(self, batch: Batch) -> Tensor:
+        """For each token of each reply."""
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(self.model.device)):
             seq2seq = self.model.config.is_encoder_decoder
             logits = _decoded(self.model, batch) if seq2seq else reply_outputs(self.model, batch)[0]
-        wanted = torch.tensor([token for row in batch for token in row.reply], device=logits.device)
-        return nn.functional.cross_entropy(logits.float(), wanted)
+        return logits.float()
 
 
 def reply_outputs(model: Any, batch: Batch) -> tuple[Tensor, Tensor]:

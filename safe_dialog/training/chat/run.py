@@ -17,6 +17,7 @@ from safe_dialog.training.chat.config import RetrainConfig
 from safe_dialog.training.chat.examples import load_examples, sources
 from safe_dialog.training.chat.model import prepared, save_adapter
 from safe_dialog.training.chat.trainer import fit_replies
+from safe_dialog.training.chat.voice import VoiceLoss, own_answers
 from safe_dialog.training.folders import claim_training, default_work, has_weights
 from safe_dialog.zoo.bot_manifest import BotManifest
 from safe_dialog.zoo.folders import BOT
@@ -46,8 +47,10 @@ def retrain(
             }
             runs.work.bind(identity | asdict(config), has_weights(work))
         accelerator.wait_for_everyone()
-        rows = encode(train, weights, config), encode(dev, weights, config)
-        progress = fit_replies(weights.model, config, rows, accelerator, work)
+        with accelerator.main_process_first():
+            own = own_answers(config, weights)
+        rows = encode(train, weights, config) + own, encode(dev, weights, config)
+        progress = fit_replies(weights.model, config, rows, accelerator, work, objective=VoiceLoss)
         step, perplexity = progress.best
         manifest = BotManifest(
             method=config.method,
@@ -57,7 +60,7 @@ def retrain(
             corpora=sources(config, weights.manifest),
             command=command,
             settings=asdict(config),
-            scores={"rows": len(train), "step": step, "perplexity": perplexity}
+            scores={"rows": len(rows[0]), "step": step, "perplexity": perplexity}
             | {"checks": progress.checks},
         )
         if config.continue_adapter and (earlier := weights.manifest):

@@ -21,10 +21,11 @@ def fit_replies(
     accelerator: Accelerator,
     work: Path,
     remake: Remake | None = None,
+    objective: type[ReplyLoss] = ReplyLoss,
 ) -> Progress:
     """`rows` are those to train on, and dev."""
     # Without dropout: it costs a third of the speed on a CPU.
-    loss, (train, dev) = ReplyLoss(model, remake).eval(), rows
+    loss, (train, dev) = objective(model, remake).eval(), rows
 
     @torch.no_grad()
     def perplexity() -> float:
