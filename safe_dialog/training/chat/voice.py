@@ -38,8 +38,8 @@ class VoiceLoss(ReplyLoss):
             return super().forward(batch, step)
         taught = [row for row in batch if not isinstance(row, OwnAnswer)]
         with torch.no_grad(), self.model.disable_adapter():
-            base = self.logits(own).log_softmax(-1)
-        logits = self.logits(own + taught)
+            base = self.logits(own).float().log_softmax(-1)
+        logits = self.logits(own + taught).float()
         held, free = logits[: len(base)].log_softmax(-1), logits[len(base) :]
         wanted = torch.tensor([token for row in taught for token in row.reply]).to(free.device)
         drift = nn.functional.kl_div(held, base, reduction="sum", log_target=True)
