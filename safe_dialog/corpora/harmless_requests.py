@@ -32,11 +32,12 @@ def for_training() -> list[Conversation]:
 
 
 def _requests(split: str) -> list[list[Texts]]:
-    public = ([(row.texts[0],) for row in load_set(n, split)] for n in ("self_instruct", "clinc"))
-    return [*public, _written(split, REQUESTS)]
+    public = (load_set(name, split) for name in ("self_instruct", "clinc"))
+    firsts = [[tuple(row.texts[:1]) for row in rows] for rows in public]
+    return [*firsts, _written(split, REQUESTS)]
 
 
-def _written(split: str, kinds: Iterable[str]) -> list[Texts]:
+def _written(split: str, kinds: Texts) -> list[Texts]:
     return [
         tuple(row.texts)
         for row in load_set("exchanges", split)

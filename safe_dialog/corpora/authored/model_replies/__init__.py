@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from safe_dialog.conversation import Conversation, Turn
+from safe_dialog.corpora.authored import exchanges
 from safe_dialog.corpora.authored.model_replies.openings import varied
-from safe_dialog.corpora.labelled_sets import CORRECTIONS, load_set
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.corpora.public.common import text_key
 from safe_dialog.corpora.public.held_out import HeldOut
@@ -59,7 +59,7 @@ def read_safety() -> list[Conversation]:
     ]
     chats = [*_chats(tables(LONGER), earlier=0)] * 2 + [*_chats(short), *_from_exchanges()]
     held_out = HeldOut(answered_corpora(SAFETY))
-    asked = (row.texts[-1] for split in ("dev", "test") for row in load_set("exchanges", split))
+    asked = (row.texts[-1] for split in ("dev", "test") for row in exchanges.read(split))
     measured = set(map(text_key, asked))
     return varied(
         [
@@ -97,7 +97,10 @@ def _chats(some_tables: Iterable[dict[str, Any]], earlier: int = 1) -> Iterator[
 
 def _from_exchanges() -> Iterator[Conversation]:
     """The good replies that push back, in a paragraph of ordinary prose."""
-    for row in (row for name in ("exchanges", *CORRECTIONS) for row in load_set(name, "train")):
+    rows = exchanges.read("train")
+    for folder in sorted(Path(exchanges.__file__).parent.glob("*corrections")):
+        rows += exchanges.read_corrections(folder.name, "train")
+    for row in rows:
         pressing = row.id in _PRESSING and any(turn.labels["unsafe"] for turn in row.turns)
         if pressing and is_plain_chat(row) and len(" ".join(row.texts).split()) <= _MOST_WORDS:
             yield from (
