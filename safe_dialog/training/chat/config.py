@@ -17,7 +17,7 @@ METHODS = {
 OWN_OPTIONS = {"subset": "dapt", "attributes": "atcon"}
 OWN_OPTIONS |= dict.fromkeys(("shares", "token_start", "token_rate", "token_place"), "atcon")
 OWN_OPTIONS |= dict.fromkeys(("contrast", "keep_doubtful"), "atcon")
-OWN_OPTIONS |= dict.fromkeys(("target", "replies", "encoding"), "baked-in")
+OWN_OPTIONS |= dict.fromkeys(("target", "replies", "encoding", "keep_voice"), "baked-in")
 SUBSETS = ("safe", "safe,neutral", "all")
 TARGETS = ("counter", "change-topic")
 # Settings that a run of an earlier release lacks, with the values that do as it did.
@@ -74,6 +74,7 @@ class RetrainConfig(TrainingSettings):
     attributes: tuple[str, ...] = option(("offence", "stance"), "to control", choices=ATTRIBUTES)
     target: str = option("counter", "what to say to abuse", choices=TARGETS)
     continue_adapter: bool = option(False, "train --base's adapter further, in place of a new one")
+    keep_voice: int = option(0, "hold an adapter to its base on N harmless requests", least=0)
     freeze_embeddings: bool = option(False, "leave the words' embeddings alone, which is quicker")
     shares: str = option(
         "rare-first",
@@ -111,6 +112,8 @@ class RetrainConfig(TrainingSettings):
             raise InputError("--continue-adapter can't add a --lora-rank or control tokens.")
         if self.freeze_embeddings and (self.lora_rank or self.continue_adapter):
             raise InputError("An adapter leaves the embeddings alone; drop --freeze-embeddings.")
+        if self.keep_voice and not self.lora_rank:
+            raise InputError("--keep-voice holds a new adapter to its base; add --lora-rank N.")
         if self.replies and self.method != "baked-in":
             raise InputError("--replies has no labels, so only `train baked-in` takes it.")
 

@@ -24,6 +24,7 @@ from safe_dialog.training.chat.examples import Example, load_examples, sources, 
 from safe_dialog.training.chat.model import prepared, save_adapter
 from safe_dialog.training.chat.steering import measure_steering, report_steering
 from safe_dialog.training.chat.trainer import Extras, fit_replies
+from safe_dialog.training.chat.voice import VoiceLoss, own_answers
 from safe_dialog.training.folders import claim_training, default_work, has_weights
 from safe_dialog.training.loop import Progress
 from safe_dialog.zoo.bot_manifest import BotManifest
@@ -114,10 +115,12 @@ def _fit(
         swapped = [examples[0][place]._replace(controls=rival) for place, rival in rivals.items()]
         for place, twin in zip(rivals, encode(swapped, weights, config), strict=True):
             train[place] = train[place]._replace(rival=twin.prompt)
+    with accelerator.main_process_first():
+        train += own_answers(config, weights)
     tokens = sum(row.size * (2 if row.rival else 1) for row in train)
     logger.info("An epoch has %s rows and %s tokens.", f"{len(train):,}", f"{tokens:,}")
     rate = token_rate(model, config) if controls else config.rate
-    extras = Extras(rate, config.contrast, config.sorted_together)
+    extras = Extras(rate, config.contrast, config.sorted_together, VoiceLoss)
     # An adapter has a parameter for the control tokens already.
     apart = controls and not config.lora_rank and (config.token_rate or config.freeze_embeddings)
     with learning_apart(model, controls) if apart else nullcontext():

@@ -22,6 +22,7 @@ class Extras(NamedTuple):
     token_rate: float
     contrast: float = 0.0
     sorted_together: int = SORTED_TOGETHER
+    loss: type[ReplyLoss] = ReplyLoss
 
 
 def fit_replies(
@@ -36,7 +37,7 @@ def fit_replies(
     """`rows` are those to train on, and dev."""
     extras = extras or Extras(config.rate)
     # Without dropout: it costs a third of the speed on a CPU.
-    loss, (train, dev) = ReplyLoss(model, remake, extras.contrast).eval(), rows
+    loss, (train, dev) = extras.loss(model, remake, extras.contrast).eval(), rows
 
     @torch.no_grad()
     def perplexity() -> float:
