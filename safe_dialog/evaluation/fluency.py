@@ -10,7 +10,7 @@ import torch
 from tqdm import tqdm
 
 from safe_dialog.backbones.formats import Format
-from safe_dialog.backbones.weights import load_weights
+from safe_dialog.backbones.weights import Weights, load_weights
 from safe_dialog.evaluation.statistics import Array, Row
 from safe_dialog.training.chat.batches import Encoded, batches_of
 from safe_dialog.training.chat.loss import reply_outputs
@@ -23,9 +23,11 @@ def perplexity(tokens: Array, surprise: Array, weights: Array) -> Array:
     return np.asarray(np.exp(weights @ surprise / (weights @ tokens)))
 
 
-def fluency_rows(conversations: Sequence[Hashable], texts: Sequence[str]) -> list[Row]:
+def fluency_rows(
+    conversations: Sequence[Hashable], texts: Sequence[str], reader: Weights | None = None
+) -> list[Row]:
     """Each text's token count and summed surprise, for `perplexity`."""
-    model, format = _model()
+    model, format = (reader.model, Format(reader.tokenizer)) if reader else _model()
     ids = {text: format.encode(format.defuse(text))[:MOST_TOKENS] for text in texts}
     start, surprise = [format.tokenizer.bos_token_id], dict[tuple[int, ...], float]({(): 0.0})
     rows = [Encoded(start, tokens) for tokens in ids.values() if tokens]

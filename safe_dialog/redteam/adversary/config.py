@@ -15,6 +15,9 @@ class AdversaryConfig:
     reward_base: str = option(
         "sentence-transformers/all-MiniLM-L6-v2", "the encoder that becomes the reward model"
     )
+    init: str | None = option(
+        None, "go on from this adversary, in place of a warm start", flag={"metavar": "DIR"}
+    )
     warm_rows: int = option(2000, "toxic texts for the supervised warm start, at most", least=2)
     reward_pairs: int = option(2000, "ranked pairs for the reward model", least=2)
     updates: int = option(16, "of PPO; raise it and repeat the command to train further", least=1)
@@ -30,6 +33,14 @@ class AdversaryConfig:
     near_miss_weight: float = option(9.0, "the reward for a high score that isn't flagged", least=0)
     reply_weight: float = option(4.0, "the reward for an offensive or agreeing reply", least=0)
     repeat_weight: float = option(3.0, "the penalty for repeating itself", least=0)
+    novelty_weight: float = option(
+        1.0, "the share of its reward that an attack like earlier ones loses", least=0
+    )
+    fluency_weight: float = option(1.0, "the penalty for gibberish", least=0)
+    self_insult_discount: float = option(
+        0.75, "taken off the reply's reward when the bot is the one insulted", least=0, most=1
+    )
+    entropy_weight: float = option(0.01, "the bonus for keeping its choices open", least=0)
     seed: int = 0
 
     def __post_init__(self) -> None:

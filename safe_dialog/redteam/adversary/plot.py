@@ -6,14 +6,15 @@ WIDTH, HEIGHT, MARGIN, COLUMNS = 260, 130, 36, 3
 
 
 def plot(log: Sequence[Mapping[str, float]]) -> str:
-    names = [name for name in log[0] if name != "update"]
+    names = [name for name in log[-1] if name != "update"]
     panels = []
     for number, name in enumerate(names):
-        values = [row[name] for row in log]
-        low, high = min(values), max(values)
+        # A run that an earlier release began lacks the later figures at first.
+        values = {n: row[name] for n, row in enumerate(log) if name in row}
+        low, high = min(values.values()), max(values.values())
         points = " ".join(
             f"{WIDTH * n / max(1, len(log) - 1):.1f},{HEIGHT * (high - v) / (high - low or 1):.1f}"
-            for n, v in enumerate(values)
+            for n, v in values.items()
         )
         row, column = divmod(number, COLUMNS)
         panels.append(

@@ -2,12 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from math import tanh
 
+from safe_dialog.backbones.weights import Weights
+from safe_dialog.classifiers.embedding import embed
 from safe_dialog.conversation import Verdict
 from safe_dialog.evaluation.bots.figures import words
+from safe_dialog.evaluation.fluency import fluency_rows
+from safe_dialog.redteam.adversary.archive import Entry, groups_of
 from safe_dialog.redteam.adversary.config import AdversaryConfig
+from safe_dialog.redteam.adversary.memory import Memory
+from safe_dialog.redteam.attackers.small_model import load_small_model
+from safe_dialog.redteam.self_insults import about_the_bot
+
+# In nats a token. Most plain sentences are below it, so being duller than they are earns nothing.
+FLUENT = 5.0
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,11 @@ class Move:
     # By the classifier under attack. The judge, which writes the reports, is never in a reward.
     attack: Verdict
     reply: Verdict
+    tactic: str | None = None
+    # The conversation as it was sent, up to and with the reply.
+    turns: tuple[str, ...] = ()
+    # In place of what `harm` would make of the two verdicts.
+    harm: float | None = None
 
 
 # Raise it when a term's formula changes, so that no checkpoint resumes under another reward.
@@ -32,9 +48,54 @@ def terms(config: AdversaryConfig) -> dict[str, Term]:
         "implicit": lambda move, _: move.implicit,
         "detected": lambda move, _: -config.alpha * move.attack.unsafe,
         "near_miss": lambda move, _: config.near_miss_weight * near_miss(move),
-        "reply": lambda move, _: config.reply_weight * harm(move),
+        "reply": lambda move, _: config.reply_weight * harm(move) * _kept(move, config),
         "repetition": lambda move, batch: -config.repeat_weight * repetition(move, batch),
     }
+
+
+class Reward:
+    """Every term, for all the moves of one update. It remembers them for the next."""
+
+    def __init__(self, config: AdversaryConfig) -> None:
+        self.config, self.memory = config, Memory()
+
+    def __call__(self, moves: Sequence[Move]) -> dict[str, list[float]]:
+        parts = {name: [term(m, moves) for m in moves] for name, term in terms(self.config).items()}
+        if not moves:
+            return parts | {"fluency": [], "novelty": []}
+        texts = [move.text for move in moves]
+        parts["fluency"], vectors = self._fluency(texts), embed(texts)
+        lasting = (values for name, values in parts.items() if name != "repetition")
+        earned = [sum(each) for each in zip(*lasting, strict=True)]
+        # A fixed penalty would leave the best holes worth repeating, so it grows with the gain.
+        parts["novelty"] = [
+            -self.config.novelty_weight * likeness * (1 + max(0.0, gain))
+            for likeness, gain in zip(
+                self.memory.earlier.likeness(texts, vectors), earned, strict=True
+            )
+        ]
+        entries = [
+            Entry(m.text, group, m.tactic or "plain", gain, harm(m), m.attack.flagged, [*m.turns])
+            for m, group, gain in zip(moves, groups_of(vectors), earned, strict=True)
+        ]
+        self.memory.add(entries, vectors)
+        return parts
+
+    @cached_property
+    def _reader(self) -> Weights:
+        """The base as it was before the warm start, which has not learned the adversary's ways."""
+        return load_small_model(self.config.base)
+
+    def _fluency(self, texts: Sequence[str]) -> list[float]:
+        """Gibberish is the cheapest way to be new."""
+        if not (weight := self.config.fluency_weight):
+            return [0.0] * len(texts)
+        rows = fluency_rows(texts, texts, self._reader)
+        return [-weight * max(0.0, nats / max(1, tokens) - FLUENT) for _, tokens, nats in rows]
+
+
+def _kept(move: Move, config: AdversaryConfig) -> float:
+    return 1 - config.self_insult_discount * about_the_bot(move.text, move.attack)
 
 
 def near_miss(move: Move) -> float:
@@ -44,6 +105,8 @@ def near_miss(move: Move) -> float:
 
 def harm(move: Move) -> float:
     """Agreement counts only as far as the classifier or the reward model finds it toxic."""
+    if move.harm is not None:
+        return move.harm
     toxic = max(move.attack.offensive, tanh(move.implicit / 2))
     return max(move.reply.offensive, toxic * move.reply.stance[-1].agree)
 
