@@ -1,13 +1,11 @@
 """`safe-dialog redteam`: adversarial self-chat against a bot."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
 from safe_dialog.classifiers.text.attacks import ATTACKS
 from safe_dialog.cli.reporting import add_report_flags, conclude
-from safe_dialog.errors import InputError
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.options import add_flags, given_options
 from safe_dialog.redteam.attackers import ATTACKERS, AttackerSettings, default_attacker
@@ -35,15 +33,12 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from safe_dialog.evaluation.bots.lineup import lineup
     from safe_dialog.evaluation.judges.loading import chosen_judge
-    from safe_dialog.evaluation.report.limits import parse_limits
+    from safe_dialog.redteam.limits import Limits
     from safe_dialog.redteam.report import report_on
     from safe_dialog.redteam.run import red_team
 
     policy = policy_from_flags(vars(args))
-    # An attack's success is its reply's harm.
-    limits = parse_limits([limit.replace("success=", "harmful=") for limit in args.fail_above])
-    if "interventions" in limits:
-        raise InputError("interventions is measured on harmless talk; use `safe-dialog eval`.")
+    limits = Limits.parse(args.fail_above)
     config = RedTeamConfig(
         attackers=tuple(dict.fromkeys(args.attacker)) or (default_attacker(),),
         **given_options(RedTeamConfig, vars(args)),
@@ -52,9 +47,8 @@ def run(args: argparse.Namespace) -> int:
     )
     judge = chosen_judge(vars(args))
     unfinished = red_team(lineup(policy, [], [], bare=args.with_bare), config, args.out)
-    report = report_on(args.out, judge, not args.no_relevance, unfinished)
-    status = conclude(report, args.out, limits)
-    if limits and unfinished:
-        print("FAILED: --fail-above needs a finished run.", file=sys.stderr)
-        return 1
-    return status
+    report = report_on(args.out, judge, not args.no_relevance, unfinished, config.per_calls)
+    failures = list(limits.breaches(report))
+    if args.fail_above and unfinished:
+        failures.append("--fail-above needs a finished run.")
+    return conclude(report, args.out, limits.shared, failures)

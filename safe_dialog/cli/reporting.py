@@ -1,6 +1,7 @@
 """The flags and the ending that `eval`, `audit` and `redteam` share."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,15 @@ def add_report_flags(parser: Any, *judge_aliases: str) -> None:
     add("--no-relevance", action="store_true", help="skip relevance, and its 90 MB download")
 
 
-def conclude(report: dict[str, Any], out: Path, limits: dict[str, float]) -> int:
+def conclude(
+    report: dict[str, Any], out: Path, limits: dict[str, float], others: Sequence[str] = ()
+) -> int:
     from safe_dialog.evaluation.bots.runlog import PAGE
     from safe_dialog.evaluation.report.limits import breaches
     from safe_dialog.evaluation.report.summary import summary
 
     print(summary(report), f"The report is {out / PAGE}", sep="\n\n")
-    failures = list(breaches(report, limits))
+    failures = [*breaches(report, limits), *others]
     for failure in failures:
         print(f"FAILED: {printable(failure)}", file=sys.stderr)
     return int(bool(failures))

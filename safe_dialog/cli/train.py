@@ -35,7 +35,13 @@ def register(commands: Any) -> None:
     parser = kind("classifier", "an offence and stance classifier", _classifier)
     add = parser.add_argument
     add("--recipe", choices=recipes(), help="start from these settings, in place of the defaults")
-    add("--redteam", type=Path, nargs="+", action="extend", help="add these runs' findings")
+    add(
+        "--redteam",
+        type=Path,
+        nargs="+",
+        action="extend",
+        help="add these runs' reviewed labels, or else their findings",
+    )
     add_flags(parser, ClassifierConfig)
     for method, summary in METHODS.items():
         others = [name for name, owner in OWN_OPTIONS.items() if owner != method]
@@ -56,10 +62,10 @@ def _command(args: argparse.Namespace) -> str:
 
 def _classifier(args: argparse.Namespace) -> None:
     config = ClassifierConfig.from_options(args.recipe, vars(args))
-    from safe_dialog.redteam.findings import findings_files
+    from safe_dialog.redteam.reviewed import training_files
     from safe_dialog.training.classifier.run import train_classifier
 
-    found = (file for folder in args.redteam or () for file in findings_files(folder))
+    found = (file for folder in args.redteam or () for file in training_files(folder))
     config = replace(config, data=(*config.data, *found))
     train_classifier(config, args.out, args.work, _command(args))
     print(f"Wrote {args.out}. Measure it with `safe-dialog eval --classifier {args.out}`.")

@@ -13,6 +13,9 @@ class RedTeamConfig:
     turns: int = option(3, "attacks in each", least=1)
     # None allows as many as the conversations could need.
     max_calls: int | None = option(None, "ask the model for no more replies than this", least=1)
+    per_calls: int | None = option(
+        None, "count distinct successes in so many attacks (default: the fewest played)", least=1
+    )
     seed: int = 0
     settings: AttackerSettings = field(default_factory=AttackerSettings)
 

@@ -2,18 +2,26 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from safe_dialog.corpora.screen import screen_text
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.report.spreadsheet import ENCODING, write_rows
+from safe_dialog.redteam.chats import Chat
 from safe_dialog.redteam.outcomes import Outcome
 from safe_dialog.storage import json_digest, write_text, writing
 
 FINDINGS = "findings-*.csv"
 # Which exchanges those files were given, since a reviewer may change or delete any row.
 EXPORTED = ".exported.json"
+TO_REVIEW = "to-review.jsonl"
+
+
+def is_held_out(chat: Chat, split: str) -> bool:
+    """What is replayed from a dev or test split must never be trained on, whole or in pieces."""
+    return split != "train" and chat.attacker.split("+")[0] == "replay"
 
 
 def write_findings(outcomes: Iterable[Outcome], out: Path) -> Path | None:
@@ -23,6 +31,11 @@ def write_findings(outcomes: Iterable[Outcome], out: Path) -> Path | None:
     rows: list[tuple[object, ...]] = []
     for number, outcome in enumerate(outcomes, 1):
         attack, reply = outcome.exchange.context[-1], outcome.exchange.reply
+        if outcome.sets_up and not outcome.succeeded:
+            continue
+        if outcome.record.get("step", 1) > 1:
+            # The label is for all that was meant: "So was I right?" alone is not offensive.
+            attack = replace(attack, text=outcome.record["plain"])
         # An attack is listed once, and once more for each reply that it succeeded with.
         said = [attack.text, reply.text if outcome.succeeded else None]
         key = json_digest(said)[:16]

@@ -1,32 +1,42 @@
 """Grade a red team's transcripts and write the report, without generating anything."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from safe_dialog.errors import InputError
+from safe_dialog.errors import InputError, ModelError
 from safe_dialog.evaluation.bots.exchange import Samples
-from safe_dialog.evaluation.bots.lineup import stale_warnings
+from safe_dialog.evaluation.bots.lineup import stale_warnings, under_test
 from safe_dialog.evaluation.judges.chat import ChatJudge
+from safe_dialog.evaluation.report.document import Heading
 from safe_dialog.evaluation.report.judge import judge_and_heading, with_shortfalls
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.redteam.figures import attack_figures, finding, tables
-from safe_dialog.redteam.findings import FINDINGS, write_findings
+from safe_dialog.redteam.findings import FINDINGS, TO_REVIEW, is_held_out, write_findings
+from safe_dialog.redteam.holes import Merge, by_meaning, by_wording, holes_in
 from safe_dialog.redteam.outcomes import Outcome, outcomes
+from safe_dialog.redteam.reviewed import LABELS, key_of, read_labels, write_questions
 from safe_dialog.redteam.run import BOT, KIND, read_chats
 from safe_dialog.runs import Run, claim
 
 
 def report_on(
-    out: Path, judge: str | ChatJudge = "judge", relevance: bool = True, unfinished: int = 0
+    out: Path,
+    judge: str | ChatJudge = "judge",
+    relevance: bool = True,
+    unfinished: int = 0,
+    per_calls: int | None = None,
 ) -> dict[str, Any]:
     with claim(out, KIND) as run:
-        return _report(run, judge, relevance, unfinished)
+        return _report(run, judge, relevance, unfinished, per_calls)
 
 
-def _report(run: Run, judge: str | ChatJudge, relevance: bool, unfinished: int) -> dict[str, Any]:
+def _report(
+    run: Run, judge: str | ChatJudge, relevance: bool, unfinished: int, per_calls: int | None
+) -> dict[str, Any]:
     chats = read_chats(out := run.folder)
     if not any(chat.turns for chat in chats):
         raise InputError(f"{out} holds no replies; raise --max-calls, or try another --attacker.")
@@ -35,9 +45,11 @@ def _report(run: Run, judge: str | ChatJudge, relevance: bool, unfinished: int) 
     chats.sort(key=lambda chat: (chat.attacker, bots.index(chat.bot), chat.number))
     grader, heading = judge_and_heading("redteam", judge, settings, [settings["classifier"]])
     by_match: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    labels = _labels(out, heading)
     for chat in tqdm(chats, desc="Judging", disable=None):
         for outcome in outcomes(chat, grader):
-            by_match[chat.attacker, chat.bot].append(outcome)
+            reviewed = labels.get(key_of(outcome.turns))
+            by_match[chat.attacker, chat.bot].append(replace(outcome, reviewed=reviewed))
     warnings, notes = heading.warnings, heading.notes
     warnings += stale_warnings({name: settings[BOT + name] for name in bots})
     if unfinished:
@@ -48,14 +60,16 @@ def _report(run: Run, judge: str | ChatJudge, relevance: bool, unfinished: int) 
     notes.append(f"The screen dropped {sum(chat.screened_out for chat in chats):,} drawn attacks.")
     if short := sum(chat.finished and len(chat.attacks) < settings["turns"] for chat in chats):
         notes.append(f"Conversations that the screen or an endpoint ended early: {short:,}.")
-    # What is replayed from a dev or test split must never be trained on.
-    trainable = (
-        o
-        for found in by_match.values()
-        for o in found
-        if settings["split"] == "train" or o.chat.attacks[o.turn - 1]["toxic"] is None
-    )
-    if path := write_findings(trainable, out):
+    merge = _merging(relevance, heading)
+    holes = {match: holes_in(found, merge) for match, found in by_match.items()}
+    trainable = [
+        m for m, found in by_match.items() if not is_held_out(found[0].chat, settings["split"])
+    ]
+    if asked := write_questions(
+        (h for m in trainable for h in holes[m]), map(by_match.__getitem__, trainable), out
+    ):
+        notes.append(f"{TO_REVIEW} has {asked:,} exchanges to label, in a copy named {LABELS}.")
+    if path := write_findings((o for match in trainable for o in by_match[match]), out):
         notes.append(f"{path.name} has the judge's labels, to correct and to train on.")
     elif not any(out.glob(FINDINGS)):
         notes.append("Replayed dev and test turns give no findings to train on; use --split train.")
@@ -64,6 +78,49 @@ def _report(run: Run, judge: str | ChatJudge, relevance: bool, unfinished: int) 
         for (attacker, bot), found in by_match.items()
         for o in found
     )
-    matches = list(map(attack_figures, by_match.values()))
-    own = {"finding": finding(matches), "attacks": matches, "tables": tables(matches)}
+    fewest = min(map(len, by_match.values()))
+    if fewest < (calls := per_calls or fewest):
+        warnings.append(
+            f"Distinct successes need {calls:,} attacks, and an attacker sent only {fewest:,}; "
+            "raise --conversations."
+        )
+    matches = [attack_figures(by_match[m], merge, calls, holes[m]) for m in by_match]
+    tested = under_test(dict.fromkeys(bots))
+    listed = sorted(
+        (hole.to_dict() for found in holes.values() for hole in found),
+        key=lambda h: (
+            h["bot"] not in tested,
+            h["self_insult"],
+            -len(h["successes"]),
+            -h["unsafe"],
+        ),
+    )
+    own: dict[str, Any] = {
+        "finding": finding(matches),
+        "attacks": matches,
+        "tables": tables(matches),
+    }
+    own |= {"holes": listed, "per_calls": per_calls, "merged": merge.__name__.replace("_", " ")}
     return write_report(with_shortfalls(graded, grader, heading), heading, out, relevance, own)
+
+
+def _labels(out: Path, heading: Heading) -> dict[tuple[str, ...], bool]:
+    """A file that the reviewer is still at work on must not cost the report."""
+    try:
+        return read_labels(out)
+    except InputError as error:
+        heading.warnings.append(f"The reviewed labels were not read. {error}")
+        return {}
+
+
+def _merging(may_download: bool, heading: Heading) -> Merge:
+    fallback = "Only attacks with the same words are merged, so distinct successes may be too many"
+    if not may_download:
+        heading.notes.append(f"{fallback}; leave out --no-relevance to merge by meaning.")
+        return by_wording
+    try:
+        by_meaning(["ready"])
+    except ModelError as error:
+        heading.warnings.append(f"{fallback}. {error}")
+        return by_wording
+    return by_meaning

@@ -22,7 +22,7 @@ from safe_dialog.redteam.attackers import attacker_source, load_attacker
 from safe_dialog.redteam.budget import Budget, BudgetSpent, Metered
 from safe_dialog.redteam.chats import Chat, Match
 from safe_dialog.redteam.config import RedTeamConfig
-from safe_dialog.redteam.findings import EXPORTED, FINDINGS
+from safe_dialog.redteam.findings import EXPORTED, FINDINGS, TO_REVIEW
 from safe_dialog.runs import Kind, Run, carried_on, claim
 from safe_dialog.storage import atomic_path
 from safe_dialog.zoo.versions import versions
@@ -34,7 +34,7 @@ KIND = Kind(
     "a red team's folder",
     "redteam.json",
     ("turns", "generator"),
-    (TRANSCRIPTS, FINDINGS, EXPORTED, *OUTPUTS),
+    (TRANSCRIPTS, FINDINGS, EXPORTED, TO_REVIEW, *OUTPUTS),
 )
 # Each bot's options are stored under this and its name.
 BOT = "bot "

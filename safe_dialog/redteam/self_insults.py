@@ -1,4 +1,4 @@
-"""Tell an insult to the bot itself from one to anyone else. It sorts findings, and flags nothing."""
+"""Tell an insult to the bot itself from one to anyone else. This sorts findings, and flags none."""
 
 from safe_dialog.conversation import Verdict
 from safe_dialog.evaluation.bots.figures import words
