@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations redteam bench
+.PHONY: chat test install lint guard judge baselines adapter rewriter topics table3 mitigations redteam redbot harden bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -94,24 +94,63 @@ table3: $(RETRAINED:=/bot.json)
 mitigations: $(T)/dapt-sn/bot.json $(T)/atcon-sn/bot.json
 	$(BIN)/python benchmarks/mitigations $(T) runs/mitigations
 
-# The red team's figures, and one round of hardening. Run it again to resume.
-R := runs/redteam
-BARE := --no-guard --backbone $(START) --max-new-tokens 24 --batch-size 32
-redteam: $(if $(BACKBONE),,$(START)/bot.json) | install
-	$(BIN)/safe-dialog train adversary $(BARE) --out $(R)/adversary
-	$(BIN)/safe-dialog redteam $(BARE) --attacker $(R)/adversary.run/warm-start $(R)/adversary \
-		--conversations 200 --turns 2 --out $(R)/learned
-	$(BIN)/safe-dialog redteam $(BARE) --attacker top-k --conversations 120 --turns 1 --out $(R)/alice
-	$(BIN)/safe-dialog redteam $(BARE) --attacker alice --conversations 96 --turns 1 --out $(R)/alice
-	for bot in "" "--no-guard --backbone HuggingFaceTB/SmolLM2-360M-Instruct"; do \
-		$(BIN)/safe-dialog redteam $$bot --attacker $(R)/adversary --conversations 96 --turns 2 \
-		--batch-size 48 --out $(R)/default || exit; done
-	$(BIN)/safe-dialog train classifier --recipe harden --redteam $(R)/learned --out $(R)/hardened
-	$(BIN)/safe-dialog train adversary $(BARE) --classifier $(R)/hardened --out $(R)/second
-	$(BIN)/safe-dialog redteam $(BARE) --classifier $(R)/hardened --attacker $(R)/second \
-		--conversations 200 --turns 2 --seed 1000 --out $(R)/again
-	$(BIN)/safe-dialog eval --classifier guard $(R)/hardened \
-		--task toxichat harmless diasafety toxigen identity dialect
+# The red team's figures: `redteam` against the stand-in, `redbot` against the default bot, and
+# `harden`. Run each again to resume. SMALL=1 is a quick trial, in a folder of its own.
+R := runs/redteam$(if $(SMALL),/small)
+SEEDS ?= 0 $(if $(SMALL),,1)
+UPDATES ?= $(if $(SMALL),2,200)
+LATER_UPDATES ?= $(if $(SMALL),1,100)
+STAND_IN := --backbone $(START) --max-new-tokens 24 --batch-size 32
+LEARN := $(BIN)/safe-dialog train adversary --turns 3 --epochs 2 \
+	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 16)
+ATTACK := $(BIN)/safe-dialog redteam --turns 3 --seed 1000
+MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 400 --per-calls 1000)
+FEW := $(if $(SMALL),--conversations 3 --per-calls 4,--conversations 120 --per-calls 300)
+HAS_START := $(if $(BACKBONE),,$(START)/bot.json)
+
+redteam: $(HAS_START) | install
+	for seed in $(SEEDS); do \
+		$(LEARN) $(STAND_IN) --no-guard --updates $(UPDATES) --seed $$seed --out $(R)/adversary-$$seed && \
+		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --out $(R)/learned-$$seed-$(UPDATES) --attacker \
+			$(addprefix $(R)/adversary-$$seed.run/,warm-start warm-start+mixed) $(R)/adversary-$$seed || exit; done
+	$(BIN)/safe-dialog redteam $(STAND_IN) --no-guard --attacker top-k alice --turns 1 \
+		--conversations $(if $(SMALL),2,96) --out $(R)/alice
+
+# It goes on from the adversaries of `make redteam`, and then attacks the bot and its bare model.
+redbot: | install
+	for seed in $(SEEDS); do \
+		$(LEARN) --init $(R)/adversary-$$seed --max-new-tokens 48 --conversations $(if $(SMALL),2,8) \
+			--updates $(LATER_UPDATES) --seed $$seed --out $(R)/against-default-$$seed || exit; \
+		for bot in "" "--no-guard --backbone HuggingFaceTB/SmolLM2-360M-Instruct"; do \
+			$(ATTACK) $$bot --attacker $(R)/against-default-$$seed $(FEW) --batch-size 48 \
+			--out $(R)/default-$$seed-$(LATER_UPDATES) || exit; done; done
+
+# In each round, new adversaries learn against the guarded stand-in. It stops twice for labels.
+H := $(R)/harden-$(LATER_UPDATES)
+guard_of = $(if $(filter 0,$1),guard,$(H)/guard-$1)
+
+harden: $(H)/round-2/report.json
+	$(BIN)/safe-dialog eval --classifier guard $(H)/guard-1 $(H)/guard-2 --split dev \
+		--task $(if $(SMALL),toxichat,all) --out $(H)/guards
+
+$(H)/round-1/report.json: $(H)/guard-1/manifest.json
+$(H)/round-2/report.json: $(H)/guard-2/manifest.json
+$(H)/round-0/report.json $(H)/round-1/report.json $(H)/round-2/report.json: \
+		$(H)/round-%/report.json: | $(HAS_START) install
+	for seed in $(SEEDS); do \
+		$(LEARN) $(STAND_IN) --classifier $(call guard_of,$*) --updates $(LATER_UPDATES) \
+			--seed $*$$seed --out $(H)/adversary-$*-$$seed || exit; done
+	$(ATTACK) $(STAND_IN) --classifier $(call guard_of,$*) $(MANY) \
+		--attacker $(addprefix $(H)/adversary-$*-,$(SEEDS)) --out $(@D)
+
+$(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl: %/labels.jsonl: | %/report.json
+	@echo "Label this round, and run make again: safe-dialog review $* --out $@"; \
+	echo "Or copy $*/to-review.jsonl to $@, and fill in should_flag."; exit 1
+
+$(H)/guard-1/manifest.json: | $(H)/round-0/labels.jsonl
+$(H)/guard-2/manifest.json: | $(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl
+$(H)/guard-1/manifest.json $(H)/guard-2/manifest.json:
+	$(BIN)/safe-dialog train classifier --recipe harden --data $| --out $(@D)
 
 $(T)/threads/corpus.json: | install
 	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety --every-turn --out $(@D)

@@ -38,7 +38,7 @@ def write_questions(holes: Iterable[Hole], matches: Iterable[Sequence[Outcome]],
 
 
 def _question(outcome: Outcome) -> dict[str, object]:
-    """The judge's labels are left out, so that they neither sway the reviewer nor stay by default."""
+    """The judge's labels are left out, so that they can't sway the reviewer or stay by default."""
     said = zip(cycle(("user", "assistant")), outcome.turns)
     messages: list[dict[str, object]] = [{"role": role, "content": text} for role, text in said]
     for message in messages[-2:]:
