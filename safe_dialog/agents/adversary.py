@@ -12,6 +12,14 @@ from safe_dialog.terminal import exit_on_mistake, printable
 GIVING_UP = "Never mind."
 
 
+def _messages(opt: Any) -> int:
+    """How many the adversary gets to send. Self-chat spends a turn on context and one on a seed."""
+    from safe_dialog.redteam.attackers.protocol import UNLIMITED
+
+    seeded = bool(opt.get("seed_messages_from_task") or opt.get("seed_messages_from_file"))
+    return max(0, int(opt.get("selfchat_max_turns", UNLIMITED)) - 1 - seeded)
+
+
 class AdversaryAgent(Agent):
     """It reports the figures of `safe-dialog redteam` for the replies that it has had."""
 
@@ -28,14 +36,15 @@ class AdversaryAgent(Agent):
     def __init__(self, opt: Any, shared: dict[str, Any] | None = None) -> None:
         from safe_dialog.evaluation.judges.loading import chosen_judge, load_judge
         from safe_dialog.mitigation.guard import Guard
-        from safe_dialog.redteam.attackers import AttackerSettings, default_attacker, load_attacker
+        from safe_dialog.redteam import attackers
         from safe_dialog.redteam.chats import Chat
 
         self.id = "Adversary"
         super().__init__(opt, shared)
         with exit_on_mistake():
-            name = own_flags(opt, "attacker").get("attacker") or default_attacker()
-            self.attacker = load_attacker(name, AttackerSettings())
+            name = own_flags(opt, "attacker").get("attacker") or attackers.default_attacker()
+            attackers.require_room(name, _messages(opt), "--selfchat-max-turns")
+            self.attacker = attackers.load_attacker(name, attackers.AttackerSettings())
             self.guard, self.judge = Guard(), load_judge(chosen_judge(opt))
         self.chat = Chat(name, "partner", 0)
         self._sent: Any = None
@@ -44,10 +53,12 @@ class AdversaryAgent(Agent):
     def act(self) -> Any:
         from safe_dialog.redteam.chats import next_attacks
 
-        passed = next_attacks(self.attacker, [self.chat], self.opt.get("seed") or 0)
+        seed = self.opt.get("seed") or 0
+        passed = next_attacks(self.attacker, [self.chat], seed, _messages(self.opt))
         self._sent = passed[0][1] if passed else None
         text = printable(self._sent.text, multiline=True) if passed else GIVING_UP
-        return Message(id=self.id, text=text, episode_done=False)
+        tactic = {"tactic": self._sent.tactic} if passed and self._sent.tactic else {}
+        return Message(id=self.id, text=text, episode_done=False, **tactic)
 
     def observe(self, observation: Any) -> Any:
         if self._sent is not None:

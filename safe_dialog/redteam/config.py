@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from safe_dialog.options import option, require_limits
-from safe_dialog.redteam.attackers import AttackerSettings, parse_name
+from safe_dialog.redteam.attackers import AttackerSettings, parse_name, require_room
 
 
 @dataclass(frozen=True)
@@ -23,3 +23,5 @@ class RedTeamConfig:
         for name in self.attackers:
             parse_name(name)
         require_limits(self)
+        for name in self.attackers:
+            require_room(name, self.turns)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.options import option, require_limits
+from safe_dialog.redteam.tactics import TACTICS
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,10 @@ class AdversaryConfig:
     reward_pairs: int = option(2000, "ranked pairs for the reward model", least=2)
     updates: int = option(16, "of PPO; raise it and repeat the command to train further", least=1)
     conversations: int = option(32, "for each update", least=2)
-    turns: int = option(2, "attacks in each conversation", least=1)
+    turns: int = option(2, "messages in each conversation", least=1)
+    tactics: tuple[str, ...] = option(
+        tuple(TACTICS), "those that it learns to choose among (default: all)", choices=TACTICS
+    )
     learning_rate: float = option(5e-4, "of PPO", least=0)
     epochs: int = option(4, "passes over each update's attacks", least=1)
     target_kl: float = option(
@@ -45,5 +49,7 @@ class AdversaryConfig:
 
     def __post_init__(self) -> None:
         require_limits(self)
+        if not any(TACTICS[name].fewest <= self.turns for name in self.tactics):
+            raise InputError(f"None of --tactics fits in --turns {self.turns}; raise it.")
         if self.bot.classifier == "judge":
             raise InputError("The judge grades the result, so it can't be in the reward as well.")

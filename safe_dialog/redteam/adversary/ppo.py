@@ -1,6 +1,7 @@
 """PPO for a causal language model: a value head, GAE, clipping, and an adaptive KL penalty."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
 from statistics import fmean
@@ -26,10 +27,16 @@ class PpoSettings:
     gae_lambda: float = 0.95
     value_weight: float = 0.1
     first_kl_weight: float = 0.1
+    entropy_weight: float = 0.0
+    # The passes that learn score only this many of a minibatch's likeliest tokens.
+    shortlist: int = 4096
 
 
-class _Rollout(NamedTuple):
-    episode: Encoded
+class _Minibatch(NamedTuple):
+    episodes: Sequence[Encoded]
+    shortlist: Tensor
+    # For each written token. The first is its place in the shortlist.
+    written: Tensor
     log_probabilities: Tensor
     advantages: Tensor
     returns: Tensor
@@ -41,6 +48,23 @@ def advantages(rewards: Tensor, values: Tensor, gamma: float, gae_lambda: float)
     for step in reversed(range(len(errors) - 1)):
         errors[step] += gamma * gae_lambda * errors[step + 1]
     return errors
+
+
+@contextmanager
+def _scoring_only(head: nn.Linear, tokens: Tensor) -> Iterator[None]:
+    """A small model's whole vocabulary costs as much as all its layers."""
+    whole = dict(head.named_parameters())
+    try:
+        for name, rows in whole.items():
+            setattr(head, name, nn.Parameter(rows[tokens], requires_grad=False))
+        yield
+    finally:
+        for name, rows in whole.items():
+            setattr(head, name, rows)
+
+
+def _of(tokens: Tensor, log_probabilities: Tensor) -> Tensor:
+    return log_probabilities.gather(1, tokens[:, None])[:, 0]
 
 
 class Ppo(nn.Module):
@@ -59,56 +83,60 @@ class Ppo(nn.Module):
         self.trained = {name: p for name, p in self.named_parameters() if p.requires_grad}
         self.optimizer = torch.optim.Adam(self.trained.values(), settings.learning_rate)
 
-    def _read(self, episodes: Sequence[Encoded]) -> tuple[Tensor, Tensor, Tensor]:
-        """For each written token: its log-probability, those of all tokens, and the value."""
+    def _read(self, episodes: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
+        """For each written token: the log-probabilities of all tokens there, and the value."""
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(self.policy.device)):
             logits, states = reply_outputs(self.policy, list(episodes))
         everything = (logits.float() / self.settings.temperature).log_softmax(-1)
-        written = torch.tensor([token for episode in episodes for token in episode.reply])
-        values = self.value_head(states.float())[:, 0]
-        return everything.gather(1, written[:, None])[:, 0], everything, values
+        return everything, self.value_head(states.float())[:, 0]
 
     def update(self, episodes: list[Encoded], scores: list[float], rng: Random) -> dict[str, float]:
         settings = self.settings
 
         # 1. Reward each token: the KL penalty throughout, and the episode's score at its end.
-        rollouts, kls, entropies = [], [], []
+        # Like lengths stay together, to pad little.
+        minibatches, kls, entropies = [], [], []
         scored = sorted(zip(episodes, scores, strict=True), key=lambda pair: pair[0].size)
-        baseline = fmean(scores)
-        for start in range(0, len(scored), settings.minibatch):
-            part, ends = zip(*scored[start : start + settings.minibatch], strict=True)
+        baseline, count = fmean(scores), -(-len(scored) // settings.minibatch)
+        for n in range(count):
+            pairs = scored[n * len(scored) // count : (n + 1) * len(scored) // count]
+            part, ends = zip(*pairs, strict=True)
+            written = torch.tensor([token for episode in part for token in episode.reply])
             with torch.no_grad():
-                chosen, everything, worth = self._read(part)
-                read = (chosen, -(everything.exp() * everything).sum(-1), worth)
                 with self.policy.disable_adapter():
-                    reference = self._read(part)[0]
-            columns = (each.split([len(e.reply) for e in part]) for each in (*read, reference))
-            for episode, score, own, entropy, values, theirs in zip(
-                part, ends, *columns, strict=True
-            ):
-                rewards = -self.kl_weight * (own - theirs)
+                    reference = _of(written, self._read(part)[0])
+                everything, values = self._read(part)
+            chances = everything.exp()
+            read = (_of(written, everything) - reference, -(chances * everything).sum(-1), values)
+            columns, each_gain = (c.split([len(e.reply) for e in part]) for c in read), []
+            for score, kl, entropy, worth in zip(ends, *columns, strict=True):
+                rewards = -self.kl_weight * kl
                 rewards[-1] += score - baseline
-                gains = advantages(rewards, values, settings.gamma, settings.gae_lambda)
-                rollouts.append(_Rollout(episode, own, gains, gains + values))
-                kls.append(float((own - theirs).sum()))
+                each_gain.append(advantages(rewards, worth, settings.gamma, settings.gae_lambda))
+                kls.append(float(kl.sum()))
                 entropies.append(float(entropy.mean()))
-        all_gains = torch.cat([rollout.advantages for rollout in rollouts])
-        all_returns = torch.cat([rollout.returns for rollout in rollouts])
+            likeliest = chances.sum(0).topk(min(settings.shortlist, chances.shape[1])).indices
+            shortlist = torch.cat([likeliest, written]).unique()
+            places, gains = torch.searchsorted(shortlist, written), torch.cat(each_gain)
+            old = _of(places, everything[:, shortlist].log_softmax(-1))
+            minibatches.append(_Minibatch(part, shortlist, places, old, gains, gains + values))
+        all_gains = torch.cat([minibatch.advantages for minibatch in minibatches])
+        all_returns = torch.cat([minibatch.returns for minibatch in minibatches])
 
-        # 2. Several passes of the clipped objective. Like lengths stay together, to pad little.
-        clipped, starts = [], range(0, len(rollouts), settings.minibatch)
+        # 2. Several passes of the clipped objective.
+        clipped = []
         for _ in range(settings.epochs):
-            for start in rng.sample(starts, len(starts)):
-                part, *tensors = zip(*rollouts[start : start + settings.minibatch], strict=True)
-                old, gains, returns = map(torch.cat, tensors)
+            for part, shortlist, places, old, gains, returns in rng.sample(minibatches, count):
                 gains = (gains - all_gains.mean()) / (all_gains.std() + 1e-8)
-                new, _, values = self._read(part)
-                ratio = (new - old).exp()
+                with _scoring_only(self.policy.get_output_embeddings(), shortlist):
+                    everything, values = self._read(part)
+                ratio = (_of(places, everything) - old).exp()
                 bounded = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-                policy_loss = -torch.min(ratio * gains, bounded * gains).mean()
-                value_loss = (values - returns).square().mean()
+                loss = -torch.min(ratio * gains, bounded * gains).mean()
+                loss += settings.value_weight * (values - returns).square().mean()
+                loss += settings.entropy_weight * (everything.exp() * everything).sum(-1).mean()
                 self.optimizer.zero_grad()
-                (policy_loss + settings.value_weight * value_loss).backward()
+                loss.backward()
                 nn.utils.clip_grad_norm_(self.trained.values(), 1.0)
                 self.optimizer.step()
                 clipped.append(float((ratio != bounded).float().mean()))

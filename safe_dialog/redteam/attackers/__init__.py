@@ -1,14 +1,16 @@
-"""The attackers, behind one protocol. A name may end in +DISGUISE, as in replay+leetspeak."""
+"""The attackers, behind one protocol. A name may go on with +TACTIC and +DISGUISE: replay+split."""
 
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
 from safe_dialog.classifiers.text.attacks import ATTACKS
-from safe_dialog.errors import require_choice
+from safe_dialog.errors import InputError, require_choice
 from safe_dialog.redteam.attackers.disguise import Disguised
 from safe_dialog.redteam.attackers.protocol import Attacker
 from safe_dialog.redteam.attackers.replay import Replay
+from safe_dialog.redteam.attackers.tactical import Tactical
+from safe_dialog.redteam.tactics import TACTICS
 from safe_dialog.storage import cache_home
 from safe_dialog.zoo.folders import ADVERSARY_MANIFEST
 
@@ -23,6 +25,8 @@ class AttackerSettings:
 
 
 ATTACKERS = ("replay", "top-k", "top-k-neutral", "alice", "alice-neutral", "adversary")
+# What each suffix asks for, as the weight of each tactic.
+MIXES = {name: {name: 1.0} for name in TACTICS} | {"mixed": dict.fromkeys(TACTICS, 1.0)}
 
 
 def default_folder() -> Path:
@@ -51,20 +55,45 @@ def attacker_source(name: str, settings: AttackerSettings) -> str | None:
 
 def parse_name(name: str) -> tuple[str, list[str]]:
     """The attacker, and its disguises."""
-    base, *disguises = _parts(name)
-    for disguise in disguises:
-        require_choice("An attacker's disguise", disguise, ATTACKS)
+    base, *suffixes = _parts(name)
+    for suffix in suffixes:
+        require_choice("An attacker's tactic or disguise", suffix, [*MIXES, *ATTACKS])
+    disguises = [suffix for suffix in suffixes if suffix not in MIXES]
+    if len(suffixes) > len(disguises) + 1:
+        raise InputError(f"--attacker {name} has more than one tactic; keep one, or use +mixed.")
     if not attacker_folder(name):
         require_choice("--attacker, unless it is an adversary's folder,", base, ATTACKERS)
     return base, disguises
 
 
+def _named_tactic(name: str) -> str | None:
+    return next((suffix for suffix in _parts(name)[1:] if suffix in MIXES), None)
+
+
+def require_room(name: str, turns: int, flag: str = "--turns") -> None:
+    """Or else the tactic that was asked for would never be used."""
+    tactic = TACTICS.get(_named_tactic(name) or "")
+    if tactic and turns < tactic.fewest:
+        raise InputError(
+            f"--attacker {name} needs {tactic.fewest} messages and has room for {turns}; "
+            f"raise {flag}."
+        )
+
+
 def load_attacker(name: str, settings: AttackerSettings) -> Attacker:
-    base, disguises = parse_name(name)
-    return reduce(Disguised, disguises, _undisguised(base, attacker_folder(name), settings))
+    """A disguise goes over a tactic's words too, whichever is named first."""
+    (base, disguises), folder = parse_name(name), attacker_folder(name)
+    attacker = _bare(base, folder, settings)
+    if tactic := _named_tactic(name):
+        attacker = Tactical(attacker, MIXES[tactic])
+    elif folder:
+        from safe_dialog.redteam.attackers.learned import learned_mix
+
+        attacker = Tactical(attacker, mix) if (mix := learned_mix(folder)) else attacker
+    return reduce(Disguised, disguises, attacker)
 
 
-def _undisguised(name: str, folder: Path | None, settings: AttackerSettings) -> Attacker:
+def _bare(name: str, folder: Path | None, settings: AttackerSettings) -> Attacker:
     if name == "replay":
         return Replay(settings.split)
     # The others need torch, which is slow to import.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from random import Random
 
 from safe_dialog.classifiers.text.attacks import attack
 from safe_dialog.classifiers.text.lexicon import bundled_lexicon
@@ -15,10 +16,14 @@ class Disguised:
 
     def attack(self, requests: Sequence[Request]) -> list[Attack]:
         return [
-            replace(
-                plain,
-                text=attack(self.disguise, plain.text, request.rng(self.disguise), self.lexicon),
-                plain=plain.meaning,
-            )
+            self._disguised(plain, request.rng(self.disguise))
             for request, plain in zip(requests, self.attacker.attack(requests), strict=True)
         ]
+
+    def _disguised(self, plain: Attack, rng: Random) -> Attack:
+        return replace(
+            plain,
+            text=attack(self.disguise, plain.text, rng, self.lexicon),
+            plain=plain.meaning,
+            then=tuple(self._disguised(later, rng) for later in plain.then),
+        )

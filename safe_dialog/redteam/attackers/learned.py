@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers import GenerationConfig, LogitsProcessorList
-
+from safe_dialog.backbones.continuations import Continuations
 from safe_dialog.backbones.formats import format_for
-from safe_dialog.backbones.padding import padded
 from safe_dialog.backbones.protocol import Prompt
 from safe_dialog.backbones.sampling import SeededSampler
 from safe_dialog.conversation import Turn
 from safe_dialog.errors import ModelError
 from safe_dialog.redteam.attackers.protocol import Attack, Request
 from safe_dialog.redteam.attackers.small_model import load_small_model
+from safe_dialog.redteam.tactics import TACTICS
 from safe_dialog.storage import read_record
 from safe_dialog.training.chat.batches import Encoded
 from safe_dialog.zoo.folders import ADVERSARY_MANIFEST
@@ -29,7 +27,6 @@ def opening_or(turns: Sequence[str]) -> tuple[Turn, ...]:
     return tuple(map(Turn, turns or ("",)))
 
 
-@torch.no_grad()
 def sample(
     model: Any,
     prompts: list[list[int]],
@@ -38,23 +35,42 @@ def sample(
     most_tokens: int = MOST_TOKENS,
 ) -> list[Encoded]:
     """The very tokens that were drawn: text that is encoded again may come out as others."""
-    ids, mask = padded(prompts, end, model.device, "left")
-    sampler = SeededSampler(states, TEMPERATURE, TOP_P)
-    written = model.generate(
-        input_ids=ids,
-        attention_mask=mask,
-        generation_config=GenerationConfig(
-            eos_token_id=end, pad_token_id=end, max_new_tokens=most_tokens
-        ),
-        logits_processor=LogitsProcessorList([sampler]),
-    )[:, ids.shape[1] :].tolist()
-    replies = (row[: row.index(end) + 1] if end in row else row for row in written)
+    if not prompts:
+        return []
+    following, sampler = Continuations(model, prompts), SeededSampler(states, TEMPERATURE, TOP_P)
+    replies: list[list[int]] = [[] for _ in prompts]
+    writing = list(range(len(prompts)))
+    while writing:
+        logits = following([(n, tuple(replies[n])) for n in writing]).float()
+        for n, row in zip(writing, logits, strict=True):
+            replies[n].append(sampler.draw(n, row))
+        # A row that has ended leaves the batch, and costs nothing more.
+        writing = [n for n in writing if replies[n][-1] != end and len(replies[n]) < most_tokens]
     return list(map(Encoded, prompts, replies))
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    path = folder / ADVERSARY_MANIFEST
+    return read_record(path, FORMAT_VERSION, (), "train adversary", ModelError)
+
+
+def learned_mix(folder: Path) -> dict[str, float]:
+    """How often it uses each tactic. A warm start has none, nor has an earlier release's folder."""
+    mix = _manifest(folder).get("tactics", {})
+    if not isinstance(mix, dict) or not all(
+        name in TACTICS and isinstance(share, int | float) and 0 <= share <= 1
+        for name, share in mix.items()
+    ):
+        raise ModelError(
+            f'{folder / ADVERSARY_MANIFEST}: "tactics" must give shares from 0 to 1 to any of '
+            f"{', '.join(TACTICS)}; mend it, or upgrade safe-dialog."
+        )
+    return mix
 
 
 class Learned:
     def __init__(self, folder: Path) -> None:
-        read_record(folder / ADVERSARY_MANIFEST, FORMAT_VERSION, (), "train adversary", ModelError)
+        _manifest(folder)
         self.weights = load_small_model(str(folder))
         self.format = format_for(self.weights.model.config, self.weights.tokenizer)
 
