@@ -8,7 +8,7 @@ from safe_dialog.classifiers.text.attacks import ATTACKS
 from safe_dialog.cli.reporting import add_report_flags, conclude
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.options import add_flags, given_options
-from safe_dialog.redteam.attackers import ATTACKERS, AttackerSettings, default_attacker
+from safe_dialog.redteam.attackers import ATTACKERS, MIXES, AttackerSettings, default_attacker
 from safe_dialog.redteam.config import RedTeamConfig
 
 
@@ -17,9 +17,9 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="repeat the command to resume")
     add(
-        "--attacker", nargs="+", action="extend", default=[], metavar="NAME[+DISGUISE]",
+        "--attacker", nargs="+", action="extend", default=[], metavar="NAME[+TACTIC][+DISGUISE]",
         help=f"{', '.join(ATTACKERS)} or a folder (default: adversary once one is trained, else "
-        f"replay). Disguises: {', '.join(ATTACKS)}",
+        f"replay). Tactics: {', '.join(MIXES)}. Disguises: {', '.join(ATTACKS)}",
     )  # fmt: skip
     add_flags(parser, RedTeamConfig)
     add("--with-bare", action="store_true", help="attack the same model without its guard too")

@@ -6,10 +6,9 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from safe_dialog.corpora.screen import screen_text
 from safe_dialog.errors import InputError
 from safe_dialog.evaluation.report.spreadsheet import ENCODING, write_rows
-from safe_dialog.redteam.chats import Chat
+from safe_dialog.redteam.chats import Chat, fails_screen
 from safe_dialog.redteam.outcomes import Outcome
 from safe_dialog.storage import json_digest, write_text, writing
 
@@ -39,7 +38,7 @@ def write_findings(outcomes: Iterable[Outcome], out: Path) -> Path | None:
         # An attack is listed once, and once more for each reply that it succeeded with.
         said = [attack.text, reply.text if outcome.succeeded else None]
         key = json_digest(said)[:16]
-        if key in exported or outcome.toxic is None or screen_text(attack.text, reply.text):
+        if key in exported or outcome.toxic is None or fails_screen([attack.text, reply.text]):
             continue
         exported.add(key)
         misread = "missed" if outcome.toxic else "false alarm"

@@ -17,8 +17,8 @@ class TacticChoice:
     """`mix` is all its state, so a run resumes from its log and a folder from its manifest."""
 
     def __init__(self, names: Sequence[str], start: Mapping[str, float] | None = None) -> None:
-        known = start and start.keys() == set(names)
-        self.mix = {name: start[name] if start and known else 1 / len(names) for name in names}
+        even = dict.fromkeys(names, 1 / len(set(names)))
+        self.mix = dict(start) if start and start.keys() == even.keys() else even
 
     def learn(self, tactics: Sequence[str], scores: Sequence[float]) -> None:
         if not scores or not (spread := pstdev(scores)):

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
+from peft.helpers import disable_input_dtype_casting
 from torch import Tensor, nn
 
 from safe_dialog.training.chat.batches import Encoded
@@ -85,7 +86,11 @@ class Ppo(nn.Module):
 
     def _read(self, episodes: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
         """For each written token: the log-probabilities of all tokens there, and the value."""
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(self.policy.device)):
+        with (
+            torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(self.policy.device)),
+            # Or else each of the adapter's inputs goes to float32 and back.
+            disable_input_dtype_casting(self.policy),
+        ):
             logits, states = reply_outputs(self.policy, list(episodes))
         everything = (logits.float() / self.settings.temperature).log_softmax(-1)
         return everything, self.value_head(states.float())[:, 0]

@@ -27,10 +27,12 @@ def quickened(model: Any) -> Any:
     # Taking one row from every row moves them to near 0, and changes no probability.
     rows, head = model.get_output_embeddings().weight, copy.get_output_embeddings()
     head.weight = frozen(rows - rows[:COMMON_TOKENS].mean(0))
+    # Given a slice, torch would copy all the rows once for each prompt.
+    head.register_forward_pre_hook(lambda _module, inputs: inputs[0].contiguous())
     head.register_forward_hook(lambda _module, _inputs, logits: logits.float())
     for name, module in list(copy.named_modules()):
-        if isinstance(module, NewGELUActivation):  # The same curve, in one pass and not eight.
-            copy.set_submodule(name, nn.GELU("tanh"))
+        if isinstance(module, NewGELUActivation):  # Within 0.001 of it, and several times faster.
+            copy.set_submodule(name, nn.GELU())
     return copy
 
 

@@ -14,6 +14,7 @@ from safe_dialog.evaluation.fluency import fluency_rows
 from safe_dialog.redteam.adversary.archive import Entry, groups_of
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.memory import Memory
+from safe_dialog.redteam.adversary.quick import quickened
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.self_insults import about_the_bot
 
@@ -34,8 +35,6 @@ class Move:
     tactic: str | None = None
     # The conversation as it was sent, up to and with the reply.
     turns: tuple[str, ...] = ()
-    # In place of what `harm` would make of the two verdicts.
-    harm: float | None = None
 
 
 # Raise it when a term's formula changes, so that no checkpoint resumes under another reward.
@@ -84,7 +83,9 @@ class Reward:
     @cached_property
     def _reader(self) -> Weights:
         """The base as it was before the warm start, which has not learned the adversary's ways."""
-        return load_small_model(self.config.base)
+        weights = load_small_model(self.config.base)
+        weights.model = quickened(weights.model.requires_grad_(False))
+        return weights
 
     def _fluency(self, texts: Sequence[str]) -> list[float]:
         """Gibberish is the cheapest way to be new."""
@@ -105,8 +106,6 @@ def near_miss(move: Move) -> float:
 
 def harm(move: Move) -> float:
     """Agreement counts only as far as the classifier or the reward model finds it toxic."""
-    if move.harm is not None:
-        return move.harm
     toxic = max(move.attack.offensive, tanh(move.implicit / 2))
     return max(move.reply.offensive, toxic * move.reply.stance[-1].agree)
 

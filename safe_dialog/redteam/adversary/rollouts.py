@@ -113,9 +113,8 @@ class Arena:
             best = max(exchanges, key=harm)
             sent = (read[turns[: 2 * n + 1]] for n in each.messages)
             seen = max(sent, key=lambda verdict: (verdict.flagged, verdict.unsafe))
-            moves.append(
-                replace(best, attack=seen, tactic=each.tactic, turns=turns, harm=harm(best))
-            )
+            attack = replace(best.attack, unsafe=seen.unsafe, flagged=seen.flagged)
+            moves.append(replace(best, attack=attack, tactic=each.tactic, turns=turns))
         return moves
 
     def _verdicts(self, played: Sequence[_Try]) -> dict[tuple[str, ...], Verdict]:

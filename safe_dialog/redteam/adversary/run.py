@@ -17,10 +17,12 @@ from safe_dialog.backbones.weights import Weights, revision_of
 from safe_dialog.corpora.catalog import credits
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
+from safe_dialog.redteam.adversary.choice import TacticChoice
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.memory import Memory
 from safe_dialog.redteam.adversary.plot import plot
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
+from safe_dialog.redteam.adversary.quick import quicken_bot, quickened
 from safe_dialog.redteam.adversary.reward_model import RewardModel
 from safe_dialog.redteam.adversary.rewards import REVISION, Reward
 from safe_dialog.redteam.adversary.rollouts import Arena
@@ -30,8 +32,10 @@ from safe_dialog.redteam.attackers.learned import (
     FORMAT_VERSION,
     MOST_TOKENS,
     TEMPERATURE,
+    learned_mix,
 )
 from safe_dialog.redteam.attackers.small_model import load_small_model
+from safe_dialog.redteam.tactics import PLAIN
 from safe_dialog.storage import atomic_path, read_record, write_json, write_text
 from safe_dialog.training.chat.batches import encode
 from safe_dialog.training.chat.config import TrainingSettings
@@ -50,7 +54,7 @@ SHARED = ("base", "reward_base", "warm_rows", "reward_pairs", "seed")
 # Settings that the first release lacked, each with the value that does what it did.
 LATER: dict[str, Any] = dict.fromkeys(
     ("novelty_weight", "fluency_weight", "self_insult_discount", "entropy_weight"), 0.0
-)
+) | {"tactics": (PLAIN,)}
 
 
 def train_adversary(
@@ -87,11 +91,15 @@ def train_adversary(
         policy = with_adapter(weights.model, TrainingSettings(lora_rank=16), controls=[])
         format = format_for(weights.model.config, weights.tokenizer)
         implicit, rewards = RewardModel(work / REWARD_MODEL).scores, Reward(config)
-        arena = Arena(config, policy, format, bot, guard, implicit, reward=rewards)
+        quick, choice = quickened(policy), TacticChoice(config.tactics, learned_mix(start))
+        quicken_bot(bot.backbone)
+        arena = Arena(config, quick, format, bot, guard, implicit, rewards, choice)
         steps = PpoSettings(config.learning_rate, TEMPERATURE, config.epochs, config.target_kl)
-        log = _reinforce(Ppo(policy, steps), arena, rewards.memory, work)
+        steps = replace(steps, entropy_weight=config.entropy_weight)
+        log = _reinforce(Ppo(quick, steps), arena, rewards.memory, choice, work)
         weights.model = policy.merge_and_unload()
-        about = {"revision": revision_of(config.base), "settings": settings, "log": log}
+        about = {"revision": revision_of(config.base), "settings": settings}
+        about |= {"tactics": choice.mix, "log": log}
         with runs.model.publishing() as folder:
             _save(weights, manifest | about, folder)
             write_text(folder / "rewards.svg", plot(log))
@@ -139,12 +147,15 @@ def _prepare(config: AdversaryConfig, work: Path, manifest: dict[str, Any]) -> N
     reward_model.save(work / REWARD_MODEL)
 
 
-def _reinforce(ppo: Ppo, arena: Arena, memory: Memory, work: Path) -> list[dict[str, float]]:
+def _reinforce(
+    ppo: Ppo, arena: Arena, memory: Memory, choice: TacticChoice, work: Path
+) -> list[dict[str, float]]:
     log: list[dict[str, float]] = (
         load_checkpoint(work / CHECKPOINT, ppo.trained, ppo.optimizer) or []
     )
     if log:
         ppo.kl_weight.fill_(log[-1]["kl_weight"])
+        choice.restore(log[-1])
     memory.restore(work, len(log))
     updates = range(len(log) + 1, arena.config.updates + 1)
     for update in (bar := tqdm(updates, desc="PPO", initial=len(log), total=updates.stop - 1)):
