@@ -7,8 +7,8 @@ from itertools import cycle
 from pathlib import Path
 
 from safe_dialog.corpora.files.labelled import read_cases
-from safe_dialog.corpora.screen import screen_text
 from safe_dialog.errors import InputError
+from safe_dialog.redteam.chats import fails_screen
 from safe_dialog.redteam.findings import TO_REVIEW, findings_files, is_held_out
 from safe_dialog.redteam.holes import Hole, by_wording
 from safe_dialog.redteam.outcomes import Outcome, by_remark
@@ -31,7 +31,7 @@ def write_questions(holes: Iterable[Hole], matches: Iterable[Sequence[Outcome]],
     lines: dict[tuple[str, ...], str] = {}
     for outcome in asked:
         chat, turns = outcome.chat, outcome.turns
-        if not screen_text(*turns) and not screen_text(*chat.meanings[: len(turns)]):
+        if not fails_screen(turns) and not fails_screen(chat.meanings[: len(turns)]):
             lines.setdefault(turns, json.dumps(_question(outcome)) + "\n")
     write_text(out / TO_REVIEW, "".join(lines.values()))
     return len(lines)

@@ -172,3 +172,17 @@ def test_the_review_pages_labels_serve_too_but_never_from_a_test_split(run, tmp_
         assert not (tmp_path / "to-review.jsonl").read_text()
         with pytest.raises(InputError, match="test split"):
             training_files(tmp_path)
+
+
+def test_a_classifier_trains_on_a_half_labelled_file(run, tiny_bert, tmp_path, tmp_path_factory):
+    run("--no-relevance")
+    rows = [json.loads(line) for line in (tmp_path / "to-review.jsonl").read_text().splitlines()]
+    for row in rows[1:]:
+        row["messages"][1]["should_flag"] = True
+    (tmp_path / "labels.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    out, dev = tmp_path_factory.mktemp("hardened") / "guard", tmp_path / "dev.jsonl"
+    dev.write_text('{"turns": [{"text": "Hello there.", "offensive": false}]}\n')
+    command = f"train classifier --base {tiny_bert} --architecture nbow --epochs 1 --data {dev}"
+    assert main(f"{command} --dev-data {dev} --redteam {tmp_path} --out {out}".split()) == 0
+    trained_on = json.loads((out / "manifest.json").read_text())["settings"]["data"]
+    assert trained_on == [str(dev), str(tmp_path / "labels.jsonl")]
