@@ -74,7 +74,7 @@ class Hole:
 
 def holes_in(found: Sequence[Outcome], merge: Merge) -> list[Hole]:
     """For one attacker and bot. A bot that agrees twice with one attack has shown one hole."""
-    holes = []
+    holes: list[Hole] = []
     for apart in (False, True):
         successes = [o for o in found if o.succeeded and o.self_insult == apart]
         groups = defaultdict(list)
