@@ -29,7 +29,9 @@ def fluency_rows(
     """Each text's token count and summed surprise, for `perplexity`."""
     model, format = (reader.model, Format(reader.tokenizer)) if reader else _model()
     ids = {text: format.encode(format.defuse(text))[:MOST_TOKENS] for text in texts}
-    start, surprise = [format.tokenizer.bos_token_id], dict[tuple[int, ...], float]({(): 0.0})
+    first = format.tokenizer.bos_token_id
+    start = [format.tokenizer.eos_token_id if first is None else first]
+    surprise = dict[tuple[int, ...], float]({(): 0.0})
     rows = [Encoded(start, tokens) for tokens in ids.values() if tokens]
     for batch in tqdm(
         batches_of(rows, BATCH_TOKENS, Random(0)), "Fluency", leave=False, disable=None
