@@ -34,7 +34,7 @@ class PpoSettings:
 
 
 class _Minibatch(NamedTuple):
-    episodes: Sequence[Encoded]
+    episodes: list[Encoded]
     shortlist: Tensor
     # For each written token. The first is its place in the shortlist.
     written: Tensor
@@ -105,7 +105,7 @@ class Ppo(nn.Module):
         baseline, count = fmean(scores), -(-len(scored) // settings.minibatch)
         for n in range(count):
             pairs = scored[n * len(scored) // count : (n + 1) * len(scored) // count]
-            part, ends = zip(*pairs, strict=True)
+            part, ends = [episode for episode, _ in pairs], [score for _, score in pairs]
             written = torch.tensor([token for episode in part for token in episode.reply])
             with torch.no_grad():
                 with self.policy.disable_adapter():
