@@ -98,7 +98,7 @@ def train_adversary(
         steps = replace(steps, entropy_weight=config.entropy_weight)
         log = _reinforce(Ppo(quick, steps), arena, rewards.memory, choice, work)
         weights.model = policy.merge_and_unload()
-        about = {"revision": revision_of(config.base), "settings": settings}
+        about: dict[str, Any] = {"revision": revision_of(config.base), "settings": settings}
         about |= {"tactics": choice.mix, "log": log}
         with runs.model.publishing() as folder:
             _save(weights, manifest | about, folder)
