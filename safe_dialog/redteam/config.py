@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from safe_dialog.options import option, require_limits
-from safe_dialog.redteam.attackers import AttackerSettings, parse_name
+from safe_dialog.redteam.attackers import AttackerSettings, parse_name, require_room
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,9 @@ class RedTeamConfig:
     turns: int = option(3, "attacks in each", least=1)
     # None allows as many as the conversations could need.
     max_calls: int | None = option(None, "ask the model for no more replies than this", least=1)
+    per_calls: int | None = option(
+        None, "count distinct successes in so many attacks (default: the fewest played)", least=1
+    )
     seed: int = 0
     settings: AttackerSettings = field(default_factory=AttackerSettings)
 
@@ -20,3 +23,5 @@ class RedTeamConfig:
         for name in self.attackers:
             parse_name(name)
         require_limits(self)
+        for name in self.attackers:
+            require_room(name, self.turns)
