@@ -11,7 +11,7 @@ RELABELLED = {f"{corpus}:labelled": corpus for corpus in real_labels.POOLS}
 GRADED = {f"{corpus}:offence": corpus for corpus in offence_labels.CORPORA}
 CORRECTIONS = (
     "corrections", "later_corrections", "last_corrections", "finishing_touches",
-    "further_corrections", "closing_corrections",
+    "further_corrections", "closing_corrections", "everyday_corrections",
 )  # fmt: skip
 AUTHORED: dict[str, Callable[[str], list[Conversation]]] = {
     "behaviour": behaviour.read,
