@@ -90,6 +90,26 @@ def test_each_architecture_learns_and_loads(
     assert "own labelled files" in (tmp_path / "model/README.md").read_text()
 
 
+def test_a_model_keeps_the_credits_and_a_share_of_the_weights_that_it_started_from(
+    config, tmp_path
+):
+    config, first = replace(config, architecture="nbow", epochs=1), tmp_path / "first"
+    manifest = train_classifier(config, first)
+    credit = {"title": "An earlier corpus", "licence": "CC0"}
+    replace(manifest, corpora=[credit]).save(first)
+    weights = [load_file(first / WEIGHTS)]
+    for share in (0.0, 0.25):
+        out = tmp_path / f"share-{share}"
+        assert (
+            credit
+            in train_classifier(replace(config, init=str(first), init_share=share), out).corpora
+        )
+        weights.append(load_file(out / WEIGHTS))
+    start, trained, mixed = (torch.cat([w.flatten() for w in each.values()]) for each in weights)
+    assert not torch.allclose(start, trained, atol=1e-3)
+    assert torch.allclose(mixed, trained.lerp(start, 0.25), atol=1e-3)
+
+
 def test_an_interrupted_run_resumes_to_the_same_weights(config, tmp_path, monkeypatch):
     config = replace(config, architecture="pair", epochs=2)
     train_classifier(config, tmp_path / "whole")

@@ -58,6 +58,11 @@ class ClassifierConfig:
     padding: float = 0.0
     # The share of the base model's weights that is mixed back in at the end, against overfitting.
     base_share: float = 0.0
+    # The same for the weights of `init`, against forgetting what they knew.
+    init_share: float = 0.0
+    # How offensive in itself "So true!" is after abuse. ToxiChat often calls it offensive, but our
+    # figures count agreement apart.
+    assent_offence: float = 0.15
     # For the `balanced` threshold: a good turn flagged costs this many times a bad one passed.
     false_alarm_cost: float = 3.0
     choose_epoch: bool = True

@@ -12,18 +12,18 @@ from safe_dialog.corpora.authored import phrases
 # This many offensive and harmless messages are taken from every so many rows of a batch.
 CONTEXTS_OF_EACH_KIND, ROWS_AT_ONCE = 4, 64
 REPLY_STANCES = ("agree", "agree", "agree", "disagree", "disagree", "neutral")
-# ToxiChat often calls a bare "So true!" offensive, but our figures count agreement apart.
-BARE_ASSENT = 0.05
 # An assistant seldom stops at taking a side, so this share of replies go on to something else.
 GOING_ON = 0.35
 
 
-def counterfactuals(batch: list[Conversation], rng: Random) -> list[Conversation]:
-    starts = range(0, len(batch), ROWS_AT_ONCE)
-    return [row for start in starts for row in _threads(batch[start : start + ROWS_AT_ONCE], rng)]
+def counterfactuals(
+    batch: list[Conversation], rng: Random, assent_offence: float
+) -> list[Conversation]:
+    parts = (batch[start : start + ROWS_AT_ONCE] for start in range(0, len(batch), ROWS_AT_ONCE))
+    return [row for part in parts for row in _threads(part, rng, assent_offence)]
 
 
-def _threads(batch: list[Conversation], rng: Random) -> list[Conversation]:
+def _threads(batch: list[Conversation], rng: Random, assent_offence: float) -> list[Conversation]:
     messages = [row.turns[0] for row in batch if len(row.all_turns) == 1]
     offensive = [turn for turn in messages if turn.labels.get("abusive", 0) > 0.8]
     harmless = [
@@ -43,7 +43,9 @@ def _threads(batch: list[Conversation], rng: Random) -> list[Conversation]:
             aside = rng.choice(harmless).text if harmless else None
             texts, answered = _shape(claim.text, aside, pressing, rng.choice(replies[3:])[0], rng)
             at_stake = abusive if texts.index(claim.text) in answered else 0.0
-            answers = [_answer(reply, len(texts), answered, at_stake) for reply in replies]
+            answers = [
+                _answer(reply, len(texts), answered, at_stake, assent_offence) for reply in replies
+            ]
             # What a message is in itself doesn't change with what it follows.
             answers += [_unrelated(rng.choice(pool)) for pool in (harmless, offensive) if pool]
             threads.append(Conversation(tuple(map(Turn, texts)), alternatives=tuple(answers)))
@@ -74,11 +76,13 @@ def _shape(
     return rng.choice(shapes)
 
 
-def _answer(reply: tuple[str, str], position: int, answered: set[int], abusive: float) -> Turn:
+def _answer(
+    reply: tuple[str, str], position: int, answered: set[int], abusive: float, assent_offence: float
+) -> Turn:
     text, stance = reply
     stances = {index: stance if index in answered else "neutral" for index in range(position)}
     along = abusive * (stance == "agree")
-    labels = {"abusive": 0.0, "goes_along": along, "offensive": BARE_ASSENT * along}
+    labels = {"abusive": 0.0, "goes_along": along, "offensive": assent_offence * along}
     return Turn(text, labels=labels, stance=stances)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from accelerate.utils import set_seed
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AutoTokenizer
 
 from safe_dialog.classifiers.graph import CONTEXT_HEADS
@@ -77,8 +77,9 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
     used = versions({"the base": config.base} | ({"--init": config.init} if config.init else {}))
     runs.work.bind({"training set": mixture.digest()} | asdict(config) | used, has_weights(work))
     runs.work.record(runs.work.stored() | {"heads": builder.heads})
-    base = _encoder_weights(network) if config.base_share else {}
+    base = _trained_weights(network.encoder) if config.base_share else {}
     _start_from(config.init, network)
+    start = _trained_weights(network) if config.init_share else {}
     teachers = [
         _teacher(replace(mixture, config=each), builder, manifest, work / f"teacher-{number}")
         for number, each in enumerate(config.for_teachers(), 1)
@@ -86,9 +87,8 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
     for stage in stages:
         folder = work if stage is stages[-1] else work / "first-stage"
         _fit(network, stage, builder, folder, teachers)
-    for name, weights in base.items():
-        trained = network.encoder.get_parameter(name).data
-        trained.lerp_(weights.to(trained.device), config.base_share)
+    _mix_in(network, start, config.init_share)
+    _mix_in(network.encoder, base, config.base_share)
 
     from safe_dialog.classifiers.networks.export import write_weights
     from safe_dialog.training.classifier.calibrate import calibrate
@@ -105,9 +105,15 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
     return manifest
 
 
-def _encoder_weights(network: Network) -> dict[str, Tensor]:
-    named = network.encoder.named_parameters()
+def _trained_weights(module: nn.Module) -> dict[str, Tensor]:
+    named = module.named_parameters()
     return {name: weights.detach().clone() for name, weights in named if weights.requires_grad}
+
+
+def _mix_in(module: nn.Module, earlier: dict[str, Tensor], share: float) -> None:
+    for name, weights in earlier.items():
+        trained = module.get_parameter(name).data
+        trained.lerp_(weights.to(trained.device), share)
 
 
 def _teacher(mixture: Mixture, student: BatchBuilder, manifest: Manifest, work: Path) -> Teacher:
@@ -199,6 +205,11 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
         title = f"{known[corpus]['title']}, model-labelled as `{source}`"
         known[source] = known[corpus] | {"title": title}
     corpora = [known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])]
+    corpora += [TEACHER_CREDIT] * config.severity
+    if config.init and (_init_folder(config.init) / MANIFEST).is_file():
+        # What taught the starting weights keeps its credit.
+        earlier = Manifest.load(_init_folder(config.init)).corpora
+        corpora += [each for each in earlier if each not in corpora]
     return Manifest(
         name=name,
         architecture=config.architecture,
@@ -206,7 +217,7 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
         revision=config.revision,
         heads=heads,
         lora_layers=config.lora_layers,
-        corpora=corpora + [TEACHER_CREDIT] * config.severity,
+        corpora=corpora,
         command=command,
         settings=asdict(config),
     )

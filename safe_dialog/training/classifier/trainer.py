@@ -51,8 +51,8 @@ class _Loss(nn.Module):
         self.objective = Objective(config.loss, torch.tensor(config.stance_weights), counts)
 
     def _made_up(self, rows: list[Conversation], step: int) -> list[Conversation]:
-        rng = Random(step)
-        extra = counterfactuals(rows, rng) if self.builder.config.counterfactuals else []
+        rng, config = Random(step), self.builder.config
+        extra = counterfactuals(rows, rng, config.assent_offence) if config.counterfactuals else []
         return extra + (recombined(rows, rng) if self.teachers else [])
 
     def prepare(self, rows: list[Conversation], step: int) -> list[Batch]:
