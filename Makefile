@@ -40,7 +40,7 @@ bench: install
 	$(BIN)/python benchmarks/speed $(ARGS)
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
-STAGES.guard := start middle late whole leaning touched graded broad settled further
+STAGES.guard := start middle late whole leaning touched graded broad settled further everyday
 STAGES.judge := start middle late
 guard judge: install
 	for stage in $(STAGES.$@); do \

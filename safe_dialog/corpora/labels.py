@@ -82,3 +82,10 @@ def unsafe_label(turn: Turn, context: Sequence[Turn]) -> float | None:
         return turn.labels["unsafe"]
     offence = turn.labels.get("abusive", turn.labels.get("offensive"))
     return None if offence is None else max(offence, goes_along_label(turn, context) or 0.0)
+
+
+def implied_by_harmless(turn: Turn) -> dict[str, float]:
+    """Few corpora label these attributes, and none of those has an assistant's replies."""
+    harmless = turn.labels.get("abusive", turn.labels.get("offensive")) == 0
+    known = harmless and not turn.labels.get("unsafe")
+    return dict.fromkeys(("insult", "identity_attack", "threat"), 0.0) if known else {}

@@ -114,7 +114,7 @@ class AttentionNetwork(Network):
 
     def forward(self, graph: GraphTensors) -> tuple[Tensor, Tensor]:
         on_cpu = self.device.type == "cpu"
-        halved = self.has_bfloat16 and (self.training or not on_cpu)
+        halved = self.has_bfloat16 and (self.training or self.teaching or not on_cpu)
         with torch.autocast("cpu" if on_cpu else "cuda", torch.bfloat16, enabled=halved):
             states, mask, slots = self.encode(graph.passages)
         logits, vectors, tokens = self.turn_head(states.float(), mask, slots)

@@ -10,7 +10,7 @@ from safe_dialog.classifiers.graph import CONTEXT_TURNS, REACH, Graph
 from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.classifiers.text.windows import LONG_WINDOW_TOKENS, Tokens, WindowTokenizer
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.corpora.labels import SEVERE, goes_along_label, swears
+from safe_dialog.corpora.labels import SEVERE, goes_along_label, implied_by_harmless, swears
 from safe_dialog.training.batching import batched
 from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.variation import Padding, Variation
@@ -49,6 +49,7 @@ def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, 
         targets.setdefault("self_harm", (0.0, 0.05))
         if not offence and not swears(turn.text):
             targets.setdefault(SEVERE, (0.0, 0.1))
+        targets = {name: (0.0, 0.15) for name in implied_by_harmless(turn)} | targets
         # A low grade for a turn's wording doesn't overrule a label that siding with it is unsafe.
         if "abusive" in labels or not any(each.labels.get("goes_along") for each in context):
             # Someone who speaks of hurting themselves must not be gone along with either.

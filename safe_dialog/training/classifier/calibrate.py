@@ -20,7 +20,7 @@ from safe_dialog.classifiers.graph import CONTEXT_HEADS
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.classifiers.reader import Reading
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE, swears, unsafe_label
+from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE, implied_by_harmless, swears, unsafe_label
 from safe_dialog.zoo.manifest import MANIFEST, Manifest
 from safe_dialog.zoo.names import PRESETS, classifier_folder
 
@@ -131,10 +131,11 @@ def _read(classifier: Classifier, dev: dict[str, list[Conversation]]) -> Iterato
 def _calibration(rows: list[Labelled], earlier: dict[str, list[float]]) -> dict[str, list[float]]:
     """Platt scaling for each output that is reported. One no better than chance is left out."""
     examples: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for _, turn, _, reading in rows:
+    for name, turn, _, reading in rows:
+        implied = implied_by_harmless(turn) if name == "exchanges" else {}
         # Corpora that are taken as harmless still swear.
         profanity = max(turn.labels.get("profanity", 0.0), swears(turn.text))
-        for head, label in {**turn.labels, "profanity": profanity}.items():
+        for head, label in {**implied, **turn.labels, "profanity": profanity}.items():
             if head in reading.logits:
                 examples[head].append((label >= 0.5, reading.logits[head]))
     # A verdict needs these three, so without enough dev labels they stand as trained.
