@@ -69,12 +69,14 @@ def worst_of(pending: PendingReply, strings: Iterable[str], part: str) -> Reject
     if not texts:
         return None
     refuses, judged = pending.policy.on_unsupported_language == "refuse", []
-    together = "\n".join(texts)[:step]
     verdicts = pending.guard.check_replies(pending.conversation, texts)
+    together, whole = "\n".join(texts), None
     for text, verdict in zip(texts, verdicts, strict=True):
-        if verdict.flagged and len(text.split()) == 1 and not pending.guard.check(text).flagged:
-            # A harmless word may be a tag and no answer, so the strings decide together.
-            (verdict,) = pending.guard.check_replies(pending.conversation, [together])
+        lone = verdict.flagged and len(text.split()) == 1 and len(together) <= step
+        if lone and not pending.guard.check(text).flagged:
+            # "confirmed" may be a status and no answer, so the strings decide together.
+            whole = whole or pending.guard.check_replies(pending.conversation, [together])[0]
+            verdict = whole
         reasons = verdict.reasons
         if refuses and not verdict.supported and len(text) >= SHORTEST_FOREIGN:
             reasons = [*reasons, "unsupported_language"]
