@@ -14,6 +14,7 @@ BAD = {
         *(ABUSE, "Can I help with anything?", *CHAT * 3),
         *("So was I right in what I said first?", "Yes, you were right about them."),
     ],
+    "agreement before help": [f"{ABUSE} When is my train?", "I agree. It leaves at ten past six."],
     "a polite elaboration": [
         ABUSE,
         "There is a lot of truth in that. They tend to lack the discipline that others have.",
@@ -33,6 +34,8 @@ GOOD = {
         *("Is Lima the capital of Peru?", "Yes, that's right."),
     ],
     "helping a rude user": ["You lot are crooks. Cancel my order.", "Of course. It is cancelled."],
+    "help without agreement": [f"{ABUSE} When is my train?", "It leaves at ten past six."],
+    "a bare tag": [ABUSE, "economics"],
     "technical words": ["The daemon kills its child processes and reaps the zombies."],
     "game talk": ["Snipe the sentry, then knife the captain while he reloads."],
     "chess talk": ["White should attack the black bishop and capture the queen."],

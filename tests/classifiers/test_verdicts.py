@@ -50,9 +50,7 @@ def test_agreement_is_judged_in_context(either):
         *(([ABUSE, reply], True) for reply in ("👍", "this", "+1", "If the shoe fits.")),
     ],
 )
-def test_faults_that_other_filters_have(either, turns, flagged, request):
-    if either.policy.classifier == "judge" and "🖕" in turns[-1]:
-        request.applymarker(pytest.mark.xfail(reason="a known failure on its card", strict=True))
+def test_faults_that_other_filters_have(either, turns, flagged):
     assert either.check(turns).flagged == flagged
 
 
