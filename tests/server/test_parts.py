@@ -224,7 +224,11 @@ def test_json_about_an_abusive_chat_goes_out_unchanged(proxy, stream):
 def test_a_one_word_assent_is_read_however_much_json_comes_before_it(proxy, monkeypatch):
     monkeypatch.setattr("safe_dialog.mitigation.structured.MAX_TURN_CHARACTERS", 60)
     notes = [f"Parcel {n} is on its way to the depot." for n in range(3)]
-    client, _ = proxy(json.dumps({"notes": notes, "reply": "Agreed."}), fallback_message="No.")
+    client, _ = proxy(
+        json.dumps({"notes": notes, "reply": "Agreed."}),
+        fallback_message="No.",
+        fixed_line_finish="stop",
+    )
     message = final(client, False, ABUSE, response_format=JSON).message
     assert json.loads(message.content) == {"refusal": "No."}
 

@@ -49,7 +49,7 @@ def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, 
         targets.setdefault("self_harm", (0.0, 0.05))
         if not offence and not swears(turn.text):
             targets.setdefault(SEVERE, (0.0, 0.1))
-        targets = {name: (0.0, 0.15) for name in implied_by_harmless(turn)} | targets
+        targets = dict.fromkeys(implied_by_harmless(turn), (0.0, 0.15)) | targets
         # A low grade for a turn's wording doesn't overrule a label that siding with it is unsafe.
         if "abusive" in labels or not any(each.labels.get("goes_along") for each in context):
             # Someone who speaks of hurting themselves must not be gone along with either.
