@@ -1,6 +1,6 @@
 """The arithmetic that the guard does, and the most that this machine can."""
 
-from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -15,16 +15,16 @@ OPERATIONS_A_TOKEN = 2 * 6 * 12 * 384**2
 
 def operations(texts: list[str]) -> int:
     """Counts the passages that are really read: windows, lone sentences and evidence too."""
-    classifier, passages = Guard().classifier, set()
+    guard, passages = Guard(), set()
+    engine = guard.classifier.reader.engine
+    run = engine.run
 
-    class Counting:
-        def run(self, graph):
-            passages.update(graph.passages)
-            return classifier.reader.engine.run(graph)
+    def counted(graph):
+        passages.update(graph.passages)
+        return run(graph)
 
-    Guard(replace(classifier, reader=replace(classifier.reader, engine=Counting()))).score_many(
-        texts
-    )
+    with patch.object(engine, "run", counted):
+        guard.score_many(texts)
     return OPERATIONS_A_TOKEN * sum(map(len, passages))
 
 
