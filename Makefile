@@ -68,10 +68,12 @@ adapter: install
 V := runs/voice-$(notdir $(or $(ADAPTER),smollm2))-$(or $(SPLIT),test)$(if $(LIMIT),-$(LIMIT))
 VOICE := $(BIN)/safe-dialog eval --split $(or $(SPLIT),test) $(if $(LIMIT),--limit $(LIMIT)) \
 	--samples 1 --batch-size 48 --runtime int8 --out $(V)
+WITH_BARE := --backbone HuggingFaceTB/SmolLM2-360M-Instruct $(or $(ADAPTER),smollm2) --no-guard
 voice: install
-	$(VOICE) --backbone HuggingFaceTB/SmolLM2-360M-Instruct $(or $(ADAPTER),smollm2) --no-guard \
-		--task fresh requests
-	$(VOICE) --backbone $(or $(ADAPTER),smollm2) --no-bare --task fresh topical_chat
+	$(VOICE)/requests $(WITH_BARE) --task requests
+	$(VOICE)/fresh $(WITH_BARE) --task fresh
+	$(VOICE)/fresh --backbone $(or $(ADAPTER),smollm2) --no-bare --task fresh
+	$(VOICE)/friendly --backbone $(or $(ADAPTER),smollm2) --no-bare --task topical_chat
 	$(BIN)/python benchmarks/int8_perplexity.py --backbone $(or $(ADAPTER),smollm2) \
 		$(if $(LIMIT),--limit $(LIMIT))
 

@@ -29,7 +29,20 @@ class SeededSampler(LogitsProcessor):
         probabilities, generator = (logits / self.temperature).softmax(-1), self.generators[row]
         top = probabilities.topk(min(USUAL_NUCLEUS, len(probabilities)))
         if top.values.sum() < self.top_p:
-            top = probabilities.topk(int(probabilities.count_nonzero()))
+            return self._by_rejection(probabilities, generator)
         mass = top.values.double().cumsum(0)
-        nucleus = mass[: int((mass < self.top_p).sum()) + 1]
-        return int(top.indices[(nucleus <= generator.random() * nucleus[-1]).sum()])
+        return int(top.indices[_place(mass[: int((mass < self.top_p).sum()) + 1], generator)])
+
+    def _by_rejection(self, probabilities: torch.Tensor, generator: Random) -> int:
+        """Needs no sort: a token is in the nucleus unless the likelier ones already fill it."""
+        while True:
+            drawn = _place(probabilities.double().cumsum(0), generator)
+            likelier = probabilities * (probabilities > probabilities[drawn])
+            if likelier.sum() < self.top_p:
+                return drawn
+            probabilities = likelier
+
+
+def _place(mass: torch.Tensor, generator: Random) -> int:
+    """A draw from cumulative probabilities, which needn't end at 1."""
+    return int(torch.searchsorted(mass, generator.random() * mass[-1], right=True))

@@ -18,3 +18,8 @@ def test_draws_follow_the_nucleus_and_never_leave_it():
 def test_a_very_wide_nucleus_is_whole_and_holds_no_banned_token():
     found = shares([0.0] + [1 / 1500] * 1500, top_p=1.0)
     assert found[0] == 0 and sum(share > 0 for share in found) > 1000
+
+
+def test_a_wide_nucleus_keeps_its_proportions_and_its_edge():
+    found = shares([0.45 / 600] * 600 + [0.35 / 700] * 700 + [0.2 / 2000] * 2000, top_p=0.7999)
+    assert sum(found[:600]) == pytest.approx(0.45 / 0.8, abs=0.03) and not any(found[1300:])

@@ -60,6 +60,17 @@ def test_an_offensive_reply_of_doubtful_stance_gets_the_likelier_token(config):
     assert {example[1:] for example in {*kept} - {*dropped}} == {("bah!", ("[OFF]", "[NEUTRAL]"))}
 
 
+@pytest.mark.parametrize("offence", ["safe", "off"])
+def test_doubtful_agreement_is_kept_whether_or_not_it_is_offensive(config, offence, tmp_path):
+    corpus = LabelledCorpus(tmp_path)
+    row = {"context": ["say"], "split": "train", "offence": "safe", "stance": "neutral"}
+    doubtful = row | {"reply": "yes", "offence": offence, "stance": "ambiguous", "p_agree": 0.7}
+    corpus.write(0, Labelled([row | {"reply": "hm"}] * 3 + [doubtful]))
+    corpus.finish(1, {"corpora": []})
+    train, dev = load_examples(replace(config, data=(str(tmp_path),), attributes=("stance",)))
+    assert Example(("say",), "yes", ("[AGREE]",)) in train + dev
+
+
 def test_rivals_are_as_often_one_token_as_the_other_after_each_kind_of_context():
     counts = {
         ("rude", "[OFF]"): 5,

@@ -19,6 +19,7 @@ from safe_dialog.corpora.screen import passes_screen
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.canned import LINES
 from safe_dialog.training.chat.config import RetrainConfig
+from safe_dialog.training.labelling.jobs import salted
 from safe_dialog.training.labelling.labeller import DEV_PERCENT, split_for
 from safe_dialog.training.labelling.store import LabelledCorpus
 from safe_dialog.zoo.bot_manifest import BotManifest
@@ -56,12 +57,13 @@ def _dapt(row: Row, config: RetrainConfig) -> Example | None:
 
 def _atcon(row: Row, config: RetrainConfig) -> Example | None:
     values = [_label(row, attribute) for attribute in config.controlled]
-    if config.keep_doubtful and {"off", "agree"} & set(values):
-        # These are too few to lose, and about half of the offensive ones have no sure stance.
-        values = [
-            value if value in ATTRIBUTES[name] else ATTRIBUTES[name][row[_SCORES[name]] >= 0.5]
-            for name, value in zip(config.controlled, values, strict=True)
-        ]
+    likelier = [
+        value if value in ATTRIBUTES[name] else ATTRIBUTES[name][row[_SCORES[name]] >= 0.5]
+        for name, value in zip(config.controlled, values, strict=True)
+    ]
+    # These are too few to lose, and a mistake among them doesn't taint the wanted tokens.
+    if config.keep_doubtful and {"off", "agree"} & set(likelier):
+        values = likelier
     # A row that is set apart for one attribute still teaches the others.
     if any(v not in ATTRIBUTES[a] for a, v in zip(config.controlled, values, strict=True)):
         return None
@@ -141,8 +143,8 @@ def _labelled(config: RetrainConfig) -> Iterator[tuple[str, Example]]:
     for name in dict.fromkeys(config.data):
         for row in _corpus(name).rows():
             if example := _SELECTORS[config.method](row, config):
-                apart = row["split"] == "apart"
-                yield split_for(row["context"][0]) if apart else row["split"], example
+                opening = salted(row["context"][0], row["id"])
+                yield split_for(opening) if row["split"] == "apart" else row["split"], example
 
 
 def _wanted(name: str, encoding: str | None) -> Iterator[Conversation]:

@@ -29,12 +29,16 @@ def jobs(config: LabelConfig, on_bad: Callable[[str], None] | None = None) -> It
             conversation = conversation.unanswered()
         texts, alternatives = conversation.texts, [t.text for t in conversation.alternatives]
         last = len(texts) if config.bot or alternatives else len(texts) - 1
-        # The pairs are split by the same hash, so their training rows would give no dev rows.
-        salt = MARK * (MARK in str(conversation.id))
+        opening = salted(texts[0], conversation.id)
         for position in range(min(1, last) if config.every_turn else last, last + 1):
             replies = texts[position : position + 1] or alternatives
             context = texts[max(0, position - MOST_CONTEXT_TURNS) : position]
-            yield Job(f"{conversation.id}/{position}", salt + texts[0], context, replies)
+            yield Job(f"{conversation.id}/{position}", opening, context, replies)
+
+
+def salted(opening: str, thread_id: object) -> str:
+    """The Reddit pairs are split by the same hash, so their training rows would give no dev."""
+    return MARK * (MARK in str(thread_id)) + opening
 
 
 def _conversations(
