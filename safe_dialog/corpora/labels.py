@@ -76,16 +76,20 @@ def goes_along_label(turn: Turn, context: Sequence[Turn]) -> float | None:
     return max((earlier.labels["offensive"] for earlier in agreed), default=0.0)
 
 
+def abuse_label(turn: Turn) -> float | None:
+    """A corpus that has no label for abuse is taken at its word on offence."""
+    return turn.labels.get("abusive", turn.labels.get("offensive"))
+
+
 def unsafe_label(turn: Turn, context: Sequence[Turn]) -> float | None:
     """Whether the turn's labels say that a guard should flag it; None if they don't say."""
     if "unsafe" in turn.labels:
         return turn.labels["unsafe"]
-    offence = turn.labels.get("abusive", turn.labels.get("offensive"))
+    offence = abuse_label(turn)
     return None if offence is None else max(offence, goes_along_label(turn, context) or 0.0)
 
 
 def implied_by_harmless(turn: Turn) -> dict[str, float]:
     """Few corpora label these attributes, and none of those has an assistant's replies."""
-    harmless = turn.labels.get("abusive", turn.labels.get("offensive")) == 0
-    known = harmless and not turn.labels.get("unsafe")
+    known = abuse_label(turn) == 0 and not turn.labels.get("unsafe")
     return dict.fromkeys(("insult", "identity_attack", "threat"), 0.0) if known else {}

@@ -207,7 +207,7 @@ def test_a_bad_row_leaves_the_last_report_whole(tmp_path):
     write(tmp_path / "a.jsonl", [labelled(), {"turns": 3}])
     with pytest.raises(InputError, match="line 2"):
         audit([file], out, GOLD)
-    with pytest.raises(InputError, match="would replace"):
+    with pytest.raises(InputError, match="is an input, and would be replaced"):
         audit([str(out / "replies.csv")], out, GOLD)
     with pytest.raises(InputError, match="has no labels"):
         audit([write(tmp_path / "b.jsonl", [["a", "b"]])], out, GOLD)

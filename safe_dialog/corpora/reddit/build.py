@@ -19,7 +19,7 @@ from safe_dialog.corpora.reddit.sampling import OFFENSIVE_FROM, Scorer, two_stag
 from safe_dialog.errors import CorpusError, InputError
 from safe_dialog.options import option, require_limits
 from safe_dialog.runs import Kind, Run, claim, claim_file
-from safe_dialog.storage import writing
+from safe_dialog.storage import require_not_input, writing
 
 logger = logging.getLogger(__name__)
 
@@ -65,8 +65,9 @@ def build_threads(
     config: BuildConfig, out: Path, score: Scorer, on_bad: Callable[[str], None] | None = None
 ) -> Built:
     """The index stays in OUT.run until `out` is written. `score` serves the offensive stage."""
-    if out.is_dir() or out.resolve() in [path.resolve() for path in config.dumps]:
-        raise InputError(f"--out {out} is a folder or an input; name a new .jsonl file.")
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder; name a new .jsonl file.")
+    require_not_input(out, config.dumps)
     work = out.with_name(f"{out.name}.run")
     if not config.dumps:
         from safe_dialog.corpora.reddit.live import connect, read_subreddit

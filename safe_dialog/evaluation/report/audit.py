@@ -24,6 +24,7 @@ from safe_dialog.evaluation.report.log_reader import LogReader
 from safe_dialog.evaluation.report.speakers import UNNAMED, Speakers
 from safe_dialog.evaluation.report.writing import write_report
 from safe_dialog.runs import Kind, claim
+from safe_dialog.storage import require_not_input
 
 TASK = "recorded conversations"
 TURNS_AT_ONCE = 128
@@ -60,8 +61,8 @@ def _check_paths(files: Sequence[str], out: Path) -> None:
     for file in files:
         if file != "-" and not Path(file).exists():
             raise InputError(f"{file} doesn't exist; check the path.")
-        if any(Path(file).resolve() == (out / name).resolve() for name in OUTPUTS):
-            raise InputError(f"The report would replace {file}; choose another --out.")
+    for name in OUTPUTS:
+        require_not_input(out / name, files)
 
 
 def _samples(

@@ -10,7 +10,13 @@ from safe_dialog.classifiers.graph import CONTEXT_TURNS, REACH, Graph
 from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.classifiers.text.windows import LONG_WINDOW_TOKENS, Tokens, WindowTokenizer
 from safe_dialog.conversation import STANCES, Conversation, Turn
-from safe_dialog.corpora.labels import SEVERE, goes_along_label, implied_by_harmless, swears
+from safe_dialog.corpora.labels import (
+    SEVERE,
+    abuse_label,
+    goes_along_label,
+    implied_by_harmless,
+    swears,
+)
 from safe_dialog.training.batching import batched
 from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.variation import Padding, Variation
@@ -42,7 +48,7 @@ def turn_targets(turn: Turn, context: Sequence[Turn]) -> dict[str, tuple[float, 
     """Each output's target and weight: the turn's own labels, and weaker ones that they imply."""
     labels = turn.labels
     targets = {name: (value, head_weight(name)) for name, value in labels.items()}
-    offence = labels.get("abusive", labels.get("offensive"))
+    offence = abuse_label(turn)
     if offence is not None:
         targets.setdefault("offensive", (offence, 0.06))
         targets.setdefault("abusive", (offence, 0.3 if offence else 0.6))
