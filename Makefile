@@ -41,7 +41,7 @@ bench: install
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
 STAGES.guard := start middle late whole leaning touched graded broad settled further everyday
-STAGES.judge := start middle late
+STAGES.judge := start middle late corrected
 guard judge: install
 	for stage in $(STAGES.$@); do \
 		$(BIN)/safe-dialog train classifier --recipe $@-$$stage --out runs/$@-$$stage || exit; done
