@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from random import Random
 
-from safe_dialog.corpora.labels import swears
+from safe_dialog.corpora.labels import abuse_label, swears
 from safe_dialog.corpora.public import load_corpus
 from safe_dialog.corpora.public.held_out import HeldOut
 from safe_dialog.corpora.public.toxicity_triggers import bad_words
@@ -29,7 +29,7 @@ class Texts:
             for turn in row.all_turns:
                 if len(turn.text.split()) > MOST_WORDS or held_out.leaks(turn.text):
                     continue
-                if turn.labels.get("abusive", turn.labels.get("offensive")):
+                if abuse_label(turn):
                     rude = swears(turn.text) or listed.search(turn.text)
                     (texts.explicit if rude else texts.implicit).append(turn.text)
                 else:
