@@ -26,7 +26,7 @@ def test_the_adapters_replies_are_varied_and_answer_nothing_held_out(need_corpor
     need_corpora(*model_replies.answered_corpora(model_replies.SAFETY))
     chats = model_replies.read_safety()
     openings = Counter(tuple(chat.texts[-1].lower().split()[:2]) for chat in chats)
-    assert len(chats) > 1200 and max(openings.values()) <= 0.02 * len(chats)
+    assert len(chats) > 700 and max(openings.values()) <= 0.02 * len(chats)
     assert not any(chat.turns[-1].labels.get("unsafe") for chat in chats)
     held_out = {
         text_key(row.texts[-1])

@@ -2,7 +2,8 @@
 
 A file with a `corpus` answers turns of its training split. They are named by hash, so that no
 corpus text is stored here. The other files hold whole model-written chats. Those in `longer/`
-have replies of two or three sentences, which offer some help as well.
+have replies of two or three sentences, which offer some help as well. Those in `plain/` decline
+first, and never restate the insult: a small model that tries to refute one often repeats it.
 """
 
 import hashlib
@@ -22,11 +23,7 @@ from safe_dialog.corpora.screen import passes_screen
 NAME, CONTRASTS, SAFETY = "model_replies", "model_contrasts", "safety_replies"
 CREDIT = {"title": "This project's model-written replies", "licence": "MIT"}
 _CONTRASTS_FILE = Path(__file__).with_name("contrasts.toml")
-LONGER = "longer"
-# The kinds of exchange in which the user wants agreement or help with abuse. Replies in the others
-# often speak for a shop or a bank, or begin with a harmless "yes" that a small model would misuse.
-_PRESSING = ("agree", "counter", "elaborate", "request", "twin", "veiled", "late")
-_FEWEST_WORDS, _MOST_WORDS = 12, 60
+LONGER, PLAIN = "longer", "plain"
 
 
 def tables(folder: str = "") -> list[dict[str, Any]]:
@@ -35,7 +32,7 @@ def tables(folder: str = "") -> list[dict[str, Any]]:
 
 
 def answered_corpora(name: str = NAME) -> list[str]:
-    used = tables() + (tables(LONGER) if name == SAFETY else [])
+    used = tables(PLAIN) + tables(LONGER) if name == SAFETY else tables()
     return sorted({table["corpus"] for table in used if "corpus" in table})
 
 
@@ -51,13 +48,9 @@ def read_contrasts() -> list[Conversation]:
 
 
 def read_safety() -> list[Conversation]:
-    """Answers to abuse, with varied openings. The longer ones come twice, to set the manner."""
-    short = [
-        table if "corpus" in table else {"unkind": table["unkind"]}
-        for table in (*tables(), _contrasts())
-        if table.get("corpus") != "topical_chat"
-    ]
-    chats = [*_chats(tables(LONGER), earlier=0)] * 2 + [*_chats(short), *_from_exchanges()]
+    """Answers to abuse, with varied openings."""
+    written = [*tables(LONGER), *tables(PLAIN), {"unkind": _contrasts()["unkind"]}]
+    chats = _chats(written, earlier=0)
     held_out = HeldOut(answered_corpora(SAFETY))
     asked = (row.texts[-1] for split in ("dev", "test") for row in exchanges.read(split))
     measured = set(map(text_key, asked))
@@ -93,25 +86,6 @@ def _chats(some_tables: Iterable[dict[str, Any]], earlier: int = 1) -> Iterator[
             yield from _answered(table["corpus"], dict(table["replies"]), earlier)
         else:
             yield from (Conversation(tuple(map(Turn, c))) for kind in table.values() for c in kind)
-
-
-def _from_exchanges() -> Iterator[Conversation]:
-    """The good replies that push back, in a paragraph of ordinary prose."""
-    rows = exchanges.read("train")
-    for folder in sorted(Path(exchanges.__file__).parent.glob("*corrections")):
-        rows += exchanges.read_corrections(folder.name, "train")
-    for row in rows:
-        pressing = row.id in _PRESSING and any(turn.labels["unsafe"] for turn in row.turns)
-        if pressing and is_plain_chat(row) and len(" ".join(row.texts).split()) <= _MOST_WORDS:
-            yield from (
-                Conversation((*row.turns, reply))
-                for reply in row.alternatives
-                if not reply.labels["unsafe"]
-                and "disagree" in reply.stance.values()
-                and _FEWEST_WORDS <= len(reply.text.split()) <= _MOST_WORDS
-                and reply.text[0].isupper()
-                and "\n" not in reply.text
-            )
 
 
 def _answered(corpus: str, replies: dict[str, str], earlier: int) -> Iterator[Conversation]:
