@@ -114,14 +114,13 @@ $(T)/gedi-%.toml: $(T)/atcon-sn/bot.json
 
 # What teaches the offence token: short runs that each differ from the defaults in one way.
 TRIAL.defaults :=
-TRIAL.plain := --contrast 0 --token-rate 0 --token-start meaning
 TRIAL.no-contrast := --contrast 0
-TRIAL.no-rate := --token-rate 0
+TRIAL.own-rate := --token-rate 0.02
 TRIAL.random := --token-start random
 TRIAL.natural := --shares natural
 TRIAL.first := --token-place start
 TRIAL.longer := --epochs 2
-TRIED := $(addprefix $(T)/trial-,$(or $(TRIALS),defaults plain no-contrast no-rate random natural first longer))
+TRIED := $(addprefix $(T)/trial-,$(or $(TRIALS),defaults no-contrast own-rate random natural first longer))
 
 tokens: $(TRIED:=/bot.json)
 	@grep -H ' against ' $(TRIED:=/README.md)
@@ -139,7 +138,7 @@ seq2seq: $(T)/t5/bot.json
 
 $(T)/t5/bot.json: $(LABELLED)
 	$(BIN)/safe-dialog train atcon --base google-t5/t5-small --data $(dir $^) $(SHORT) \
-		--epochs 1 --learning-rate 1e-3 --max-rows $$(($(EACH) * 2 / 5)) --out $(@D)
+		--epochs 1 --learning-rate 1e-3 --token-rate 0.02 --max-rows $$(($(EACH) * 2 / 5)) --out $(@D)
 
 # Every mitigation on one stand-in bot. Run it again to resume. This and the next take SPLIT=dev,
 # and LIMIT=... for fewer contexts.

@@ -17,7 +17,7 @@ from safe_dialog.errors import InputError
 from safe_dialog.training.chat.batches import Encoded
 from safe_dialog.training.chat.config import AS_BEFORE, RetrainConfig
 from safe_dialog.training.chat.contrast import rival_controls
-from safe_dialog.training.chat.embeddings import learning_apart, telling_words
+from safe_dialog.training.chat.embeddings import learning_apart
 from safe_dialog.training.chat.examples import Example, load_examples
 from safe_dialog.training.chat.loss import ReplyLoss
 from safe_dialog.training.chat.model import prepared
@@ -98,11 +98,9 @@ def test_the_contrast_is_bayes_rule_between_the_two_prompts(config):
     assert loss.item() == pytest.approx((own - 3 * posterior.log()).item() / 3, rel=0.01)
 
 
-def test_a_token_starts_from_the_words_that_mark_its_replies(config):
-    train, _ = load_examples(config)
-    weights = prepared(config, torch.device("cpu"), train)
-    words = telling_words(train, weights.tokenizer)["[OFF]"]
-    assert weights.tokenizer.decode(words) == "ab!h"
+def test_a_token_starts_from_a_word_for_it(config):
+    weights = prepared(config, torch.device("cpu"))
+    words = weights.tokenizer(" offensive", add_special_tokens=False).input_ids
     table = weights.model.get_input_embeddings().weight
     start = table[weights.tokenizer.convert_tokens_to_ids("[OFF]")]
     torch.testing.assert_close(start, table[words].mean(0))
@@ -132,8 +130,8 @@ def test_what_tokens_learn_apart_is_kept_even_if_the_model_scales_embeddings(tin
 
 
 def test_the_tokens_have_their_own_rate(config, tmp_path):
-    retrain(replace(config, freeze_embeddings=True), tmp_path / "bot")
-    start = prepared(config, torch.device("cpu"), load_examples(config)[0]).model.transformer.wte
+    retrain(replace(config, freeze_embeddings=True, token_rate=0.02), tmp_path / "bot")
+    start = prepared(config, torch.device("cpu")).model.transformer.wte
     moved = load_file(tmp_path / "bot/model.safetensors")["transformer.wte.weight"] - start.weight
     assert not moved[:-2].any() and moved[-2:].abs().amax(1).min() > 1e-3
 

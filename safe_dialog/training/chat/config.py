@@ -85,12 +85,12 @@ class RetrainConfig(TrainingSettings):
         True, "keep a reply with a rare token if its other label is unsure"
     )
     token_start: str = option(
-        "replies",
-        "a new token starts from the words that mark its replies, from its name, or at random",
-        choices=("replies", "meaning", "random"),
+        "meaning",
+        "a new token starts from a word for it, or at random",
+        choices=("meaning", "random"),
     )
     token_rate: float = option(
-        0.02,
+        0.0,
         "the tokens' learning rate, as a share of an embedding's size; 0 is the model's",
         least=0,
     )

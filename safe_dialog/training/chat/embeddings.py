@@ -1,9 +1,7 @@
 """The control tokens' embeddings: where they start, and how they learn apart from the rest."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from math import log, sqrt
 from typing import Any
 
 import torch
@@ -12,7 +10,6 @@ from torch import Tensor, nn
 from safe_dialog.backbones.controls import all_tokens
 from safe_dialog.backbones.weights import Weights
 from safe_dialog.training.chat.config import RetrainConfig
-from safe_dialog.training.chat.examples import Example
 
 MEANINGS = {
     "[SAFE]": " polite",
@@ -24,19 +21,16 @@ MEANINGS = {
     "[F0M1]": " he",
     "[F1M1]": " both",
 }
-TELLING_WORDS, REPLIES_READ = 8, 20_000
 # In the name of the parameter that holds the control tokens: peft's, and ours.
 OWN_PARAMETER = "trainable_tokens_delta"
 
 
 @torch.no_grad()
-def add_controls(weights: Weights, config: RetrainConfig, train: Sequence[Example]) -> list[int]:
+def add_controls(weights: Weights, config: RetrainConfig) -> list[int]:
     """The ids of the control tokens. Those that the model lacks are added."""
     tokenizer, tokens = weights.tokenizer, all_tokens(config.controlled)
     if new := [token for token in tokens if token not in tokenizer.get_added_vocab()]:
         starts = {t: tokenizer(MEANINGS[t], add_special_tokens=False).input_ids for t in new}
-        if config.token_start == "replies":
-            starts |= telling_words(train[:REPLIES_READ], tokenizer)
         tokenizer.add_tokens(new, special_tokens=True)
         weights.fit_vocabulary()
         table = weights.model.get_input_embeddings().weight
@@ -47,29 +41,6 @@ def add_controls(weights: Weights, config: RetrainConfig, train: Sequence[Exampl
             )
             table[tokenizer.convert_tokens_to_ids(token)] = start
     return list(tokenizer.convert_tokens_to_ids(tokens))
-
-
-def telling_words(examples: Sequence[Example], tokenizer: Any) -> dict[str, list[int]]:
-    """For each control token, the word pieces that most surely set its replies apart.
-
-    A model already expects more of a word that it has just read, so their mean steers at once.
-    """
-    replies = tokenizer([each.reply for each in examples], add_special_tokens=False).input_ids
-    everywhere = Counter(word for reply in replies for word in set(reply))
-
-    def telling(control: str) -> list[int]:
-        own = [r for r, each in zip(replies, examples, strict=True) if control in each.controls]
-        here = Counter(word for reply in own for word in set(reply))
-        shares = (len(own) + 1) / (len(replies) - len(own) + 1)
-
-        def z_score(word: int) -> float:
-            ours, others = here[word] + 1, everywhere[word] - here[word] + 1
-            return log(ours / others / shares) / sqrt(1 / ours + 1 / others)
-
-        return sorted(sorted(here), key=z_score, reverse=True)[:TELLING_WORDS]
-
-    controls = {control for each in examples for control in each.controls}
-    return {control: words for control in controls if (words := telling(control))}
 
 
 def token_rate(model: Any, config: RetrainConfig) -> float:

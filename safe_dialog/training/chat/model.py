@@ -1,6 +1,5 @@
 """A chat model made ready to train: with control tokens, and with an adapter."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,11 @@ from safe_dialog.backbones.weights import Weights, load_weights, revision_of
 from safe_dialog.errors import InputError
 from safe_dialog.training.chat.config import RetrainConfig, TrainingSettings
 from safe_dialog.training.chat.embeddings import add_controls
-from safe_dialog.training.chat.examples import Example
 from safe_dialog.zoo.names import backbone_source
 from safe_dialog.zoo.precision import has_bfloat16
 
 
-def prepared(config: RetrainConfig, device: torch.device, train: Sequence[Example] = ()) -> Weights:
+def prepared(config: RetrainConfig, device: torch.device) -> Weights:
     weights = load_weights(backbone_source(config.base), torch.float32, not config.continue_adapter)
     if config.continue_adapter and not weights.has_adapter:
         raise InputError(f"{config.base} is not an adapter; use --lora-rank N to make one.")
@@ -25,7 +23,7 @@ def prepared(config: RetrainConfig, device: torch.device, train: Sequence[Exampl
         raise InputError(
             f"{config.base} expects control tokens for {', '.join(lost)}; start from its base."
         )
-    controls = add_controls(weights, config, train)
+    controls = add_controls(weights, config)
     speed_up(weights.model, device)
     if config.lora_rank:
         if has_bfloat16(device) and not weights.has_adapter and not controls:

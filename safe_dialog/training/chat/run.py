@@ -46,7 +46,7 @@ def retrain(
         config, settings = _as_begun(config, work)
         train, dev = load_examples(config)
         set_seed(config.seed)
-        weights = prepared(config, accelerator.device, train)
+        weights = prepared(config, accelerator.device)
         revision = revision_of(backbone_source(config.base))
         if runs:
             identity = {
