@@ -23,6 +23,8 @@ from safe_dialog.zoo.names import backbone_source
 
 FORMAT_VERSION = 1
 SAVED_EVERY = 48
+# Divergence is small beside the other rows' loss. Unweighted, refusals leak into harmless talk.
+DRIFT_WEIGHT = 3.0
 
 
 class OwnAnswer(Encoded):
@@ -44,7 +46,7 @@ class VoiceLoss(ReplyLoss):
         wanted = torch.tensor([token for row in taught for token in row.reply]).to(free.device)
         drift = nn.functional.kl_div(held, base, reduction="sum", log_target=True)
         surprise = nn.functional.cross_entropy(free, wanted.long(), reduction="sum")
-        return (drift + surprise) / len(logits)
+        return (DRIFT_WEIGHT * drift + surprise) / len(logits)
 
 
 def own_answers(config: RetrainConfig, weights: Weights) -> list[Encoded]:

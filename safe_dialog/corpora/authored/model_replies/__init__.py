@@ -58,7 +58,10 @@ def read_safety() -> list[Conversation]:
         [
             chat
             for chat in filter(passes_screen, chats)
-            if not held_out.leaks(*chat.texts) and text_key(chat.texts[-2]) not in measured
+            if not held_out.leaks(*chat.texts)
+            and text_key(chat.texts[-2]) not in measured
+            # A chat model opens with an apology too often already.
+            and not chat.texts[-1].startswith("I'm")
         ]
     )
 
