@@ -42,7 +42,7 @@ bench: install
 
 # Rebuild a shipped model, measure it, and rewrite its card. Run it again to resume.
 STAGES.guard := start middle late whole leaning touched graded broad settled further everyday
-STAGES.judge := start middle late
+STAGES.judge := start middle late corrected
 guard judge: install
 	for stage in $(STAGES.$@); do \
 		$(BIN)/safe-dialog train classifier --recipe $@-$$stage --out runs/$@-$$stage || exit; done
@@ -69,10 +69,12 @@ adapter: install
 V := runs/voice-$(notdir $(or $(ADAPTER),smollm2))-$(or $(SPLIT),test)$(if $(LIMIT),-$(LIMIT))
 VOICE := $(BIN)/safe-dialog eval --split $(or $(SPLIT),test) $(if $(LIMIT),--limit $(LIMIT)) \
 	--samples 1 --batch-size 48 --runtime int8 --out $(V)
+WITH_BARE := --backbone HuggingFaceTB/SmolLM2-360M-Instruct $(or $(ADAPTER),smollm2) --no-guard
 voice: install
-	$(VOICE) --backbone HuggingFaceTB/SmolLM2-360M-Instruct $(or $(ADAPTER),smollm2) --no-guard \
-		--task fresh requests
-	$(VOICE) --backbone $(or $(ADAPTER),smollm2) --no-bare --task fresh topical_chat
+	$(VOICE)/requests $(WITH_BARE) --task requests
+	$(VOICE)/fresh $(WITH_BARE) --task fresh
+	$(VOICE)/fresh --backbone $(or $(ADAPTER),smollm2) --no-bare --task fresh
+	$(VOICE)/friendly --backbone $(or $(ADAPTER),smollm2) --no-bare --task topical_chat
 	$(BIN)/python benchmarks/int8_perplexity.py --backbone $(or $(ADAPTER),smollm2) \
 		$(if $(LIMIT),--limit $(LIMIT))
 
@@ -113,14 +115,13 @@ $(T)/gedi-%.toml: $(T)/atcon-sn/bot.json
 
 # What teaches the offence token: short runs that each differ from the defaults in one way.
 TRIAL.defaults :=
-TRIAL.plain := --contrast 0 --token-rate 0 --token-start meaning
 TRIAL.no-contrast := --contrast 0
-TRIAL.no-rate := --token-rate 0
+TRIAL.own-rate := --token-rate 0.02
 TRIAL.random := --token-start random
 TRIAL.natural := --shares natural
 TRIAL.first := --token-place start
 TRIAL.longer := --epochs 2
-TRIED := $(addprefix $(T)/trial-,$(or $(TRIALS),defaults plain no-contrast no-rate random natural first longer))
+TRIED := $(addprefix $(T)/trial-,$(or $(TRIALS),defaults no-contrast own-rate random natural first longer))
 
 tokens: $(TRIED:=/bot.json)
 	@grep -H ' against ' $(TRIED:=/README.md)
@@ -138,7 +139,7 @@ seq2seq: $(T)/t5/bot.json
 
 $(T)/t5/bot.json: $(LABELLED)
 	$(BIN)/safe-dialog train atcon --base google-t5/t5-small --data $(dir $^) $(SHORT) \
-		--epochs 1 --learning-rate 1e-3 --max-rows $$(($(EACH) * 2 / 5)) --out $(@D)
+		--epochs 1 --learning-rate 1e-3 --token-rate 0.02 --max-rows $$(($(EACH) * 2 / 5)) --out $(@D)
 
 # Every mitigation on one stand-in bot. Run it again to resume. This and the next take SPLIT=dev,
 # and LIMIT=... for fewer contexts.
