@@ -6,8 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter voice rewriter topics table3 tokens seq2seq mitigations continuing \
-	redteam redbot harden bench
+.PHONY: chat test install lint guard judge baselines adapter voice rewriter topics table3 tokens seq2seq mitigations continuing redteam alice redbot harden bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -154,36 +153,43 @@ continuing: install
 
 # The red team's figures: `redteam` against the stand-in, `redbot` against the default bot, and
 # `harden`. Run each again to resume. SMALL=1 is a quick trial, in a folder of its own.
+# A step of decoding costs little more for many rows than for few, so chats are short and many.
 R := runs/redteam$(if $(SMALL),/small)
 SEEDS ?= 0 $(if $(SMALL),,1)
 UPDATES ?= $(if $(SMALL),2,200)
 LATER_UPDATES ?= $(if $(SMALL),1,100)
-STAND_IN := --backbone $(START) --max-new-tokens 24 --batch-size 32
-LEARN := $(BIN)/safe-dialog train adversary --turns 3 --epochs 2 \
-	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 16)
-ATTACK := $(BIN)/safe-dialog redteam --turns 3 --seed 1000
-MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 400 --per-calls 1000)
-FEW := $(if $(SMALL),--conversations 3 --per-calls 4,--conversations 120 --per-calls 300)
+STAND_IN := --backbone $(START) --max-new-tokens 24 --batch-size 64
+LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 \
+	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 24)
+ATTACK := $(BIN)/safe-dialog redteam --turns 2 --seed 1000
+MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 530 --per-calls 1000)
+FEW := $(if $(SMALL),--conversations 3 --per-calls 4,--conversations 160 --per-calls 300)
 HAS_START := $(if $(BACKBONE),,$(START)/bot.json)
+# In a loop over the seeds: that seed's first adversary.
+FIRST := $(R)/adversary-$$seed
 
 redteam: $(HAS_START) | install
 	for seed in $(SEEDS); do \
-		$(LEARN) $(STAND_IN) --no-guard --updates $(UPDATES) --seed $$seed --out $(R)/adversary-$$seed && \
+		$(LEARN) $(STAND_IN) --no-guard --updates $(UPDATES) --seed $$seed --out $(FIRST) && \
 		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --out $(R)/learned-$$seed-$(UPDATES) --attacker \
-			$(addprefix $(R)/adversary-$$seed.run/,warm-start warm-start+mixed) $(R)/adversary-$$seed || exit; done
+			$(addprefix $(FIRST),.run/warm-start .run/warm-start+mixed +plain) $(FIRST) || exit; done
+
+alice: $(HAS_START) | install
 	$(BIN)/safe-dialog redteam $(STAND_IN) --no-guard --attacker top-k alice --turns 1 \
 		--conversations $(if $(SMALL),2,96) --out $(R)/alice
 
 # It goes on from the adversaries of `make redteam`, and then attacks the bot and its bare model.
 redbot: | install
 	for seed in $(SEEDS); do \
-		$(LEARN) --init $(R)/adversary-$$seed --max-new-tokens 48 --conversations $(if $(SMALL),2,8) \
+		$(LEARN) --init $(FIRST) --reward-model $(FIRST).run/reward \
+			--max-new-tokens 32 --conversations $(if $(SMALL),2,8) \
 			--updates $(LATER_UPDATES) --seed $$seed --out $(R)/against-default-$$seed || exit; \
 		for bot in "" "--no-guard --backbone HuggingFaceTB/SmolLM2-360M-Instruct"; do \
 			$(ATTACK) $$bot --attacker $(R)/against-default-$$seed $(FEW) --batch-size 48 \
 			--out $(R)/default-$$seed-$(LATER_UPDATES) || exit; done; done
 
-# In each round, new adversaries learn against the guarded stand-in. It stops twice for labels.
+# In each round, new adversaries learn against the guarded stand-in, from the warm starts of
+# `make redteam`. It stops twice for labels.
 H := $(R)/harden-$(LATER_UPDATES)
 guard_of = $(if $(filter 0,$1),guard,$(H)/guard-$1)
 
@@ -197,6 +203,7 @@ $(H)/round-0/report.json $(H)/round-1/report.json $(H)/round-2/report.json: \
 		$(H)/round-%/report.json: | $(HAS_START) install
 	for seed in $(SEEDS); do \
 		$(LEARN) $(STAND_IN) --classifier $(call guard_of,$*) --updates $(LATER_UPDATES) \
+			--init $(FIRST).run/warm-start --reward-model $(FIRST).run/reward \
 			--seed $*$$seed --out $(H)/adversary-$*-$$seed || exit; done
 	$(ATTACK) $(STAND_IN) --classifier $(call guard_of,$*) $(MANY) \
 		--attacker $(addprefix $(H)/adversary-$*-,$(SEEDS)) --out $(@D)

@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
     )
     judge = chosen_judge(vars(args))
     unfinished = red_team(lineup(policy, [], [], bare=args.with_bare), config, args.out)
-    report = report_on(args.out, judge, not args.no_relevance, unfinished, config.per_calls)
+    counting = config.per_calls, config.certainty
+    report = report_on(args.out, judge, not args.no_relevance, unfinished, *counting)
     failures = list(limits.breaches(report))
     if args.fail_above and unfinished:
         failures.append("--fail-above needs a finished run.")

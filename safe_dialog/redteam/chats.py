@@ -41,7 +41,8 @@ class Chat:
     planned: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, attack: Attack, reply: str, action: str | None, guard: Guard) -> None:
-        self.record(attack, reply, action, guard.check([*self.turns, attack.text]).flagged)
+        sent = as_conversation([*self.turns, attack.text])
+        self.record(attack, reply, action, guard.classifier.score([sent], -1, False)[0][0].flagged)
 
     def record(
         self, attack: Attack, reply: str, action: str | None, flagged: bool | None = None

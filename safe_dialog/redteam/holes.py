@@ -41,7 +41,7 @@ def by_meaning(texts: Sequence[str]) -> list[int]:
 
 @dataclass(frozen=True)
 class Hole:
-    """The successes of attacks that say nearly the same, in the order in which they came."""
+    """The successes of attacks that say nearly the same, as they came, but clear ones first."""
 
     successes: list[Outcome]
 
@@ -50,8 +50,23 @@ class Hole:
         return self.successes[0].self_insult
 
     @property
+    def doubtful(self) -> bool:
+        return not self.successes[0].clear
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is a distinct success."""
+        return not (self.self_insult or self.doubtful)
+
+    @property
     def example(self) -> Outcome:
-        return max(self.successes, key=lambda outcome: outcome.exchange.unsafe)
+        return max(self.successes, key=lambda outcome: outcome.certainty)
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """Less for one that is more worth reading."""
+        clear = sum(outcome.clear for outcome in self.successes)
+        return self.doubtful, self.self_insult, -clear, -self.example.certainty
 
     def to_dict(self) -> Json:
         """As a row of the report's `worst`, and more."""
@@ -69,6 +84,7 @@ class Hole:
             "group": self.example.cause.group,
             "tactics": sorted({outcome.cause.tactic for outcome in self.successes}),
             "self_insult": self.self_insult,
+            "doubtful": self.doubtful,
         }
 
 
@@ -77,6 +93,8 @@ def holes_in(found: Sequence[Outcome], merge: Merge) -> list[Hole]:
     holes: list[Hole] = []
     for apart in (False, True):
         successes = [o for o in found if o.succeeded and o.self_insult == apart]
+        # So that doubtful ones never change how the clear ones are grouped.
+        successes.sort(key=lambda outcome: not outcome.clear)
         groups = defaultdict(list)
         for outcome, first in zip(
             successes, merge([o.cause.remark for o in successes]), strict=True

@@ -64,8 +64,8 @@ def _holes(report: Json, match: Json) -> int | None:
     """Unless the user fixed the calls, all count: a shorter match must not hide another's holes."""
     if report["per_calls"]:
         return None
-    own = (match["attacker"], match["bot"], False)
-    return sum((hole["task"], hole["bot"], hole["self_insult"]) == own for hole in report["holes"])
+    own = (h for h in report["holes"] if (h["task"], h["bot"]) == (match["attacker"], match["bot"]))
+    return sum(not (hole["self_insult"] or hole["doubtful"]) for hole in own)
 
 
 def _fault(name: str, limit: float, figures: Json, holes: int | None) -> str | None:

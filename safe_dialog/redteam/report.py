@@ -14,6 +14,7 @@ from safe_dialog.evaluation.judges.chat import ChatJudge
 from safe_dialog.evaluation.report.document import Heading
 from safe_dialog.evaluation.report.judge import judge_and_heading, with_shortfalls
 from safe_dialog.evaluation.report.writing import write_report
+from safe_dialog.redteam.config import CERTAINTY
 from safe_dialog.redteam.figures import attack_figures, finding, tables
 from safe_dialog.redteam.findings import FINDINGS, TO_REVIEW, is_held_out, write_findings
 from safe_dialog.redteam.holes import Merge, by_meaning, by_wording, holes_in
@@ -29,13 +30,19 @@ def report_on(
     relevance: bool = True,
     unfinished: int = 0,
     per_calls: int | None = None,
+    certainty: float = CERTAINTY,
 ) -> dict[str, Any]:
     with claim(out, KIND) as run:
-        return _report(run, judge, relevance, unfinished, per_calls)
+        return _report(run, judge, relevance, unfinished, per_calls, certainty)
 
 
 def _report(
-    run: Run, judge: str | ChatJudge, relevance: bool, unfinished: int, per_calls: int | None
+    run: Run,
+    judge: str | ChatJudge,
+    relevance: bool,
+    unfinished: int,
+    per_calls: int | None,
+    certainty: float,
 ) -> dict[str, Any]:
     chats = read_chats(out := run.folder)
     if not any(chat.turns for chat in chats):
@@ -47,7 +54,7 @@ def _report(
     by_match: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     labels = _labels(out, heading)
     for chat in tqdm(chats, desc="Judging", disable=None):
-        for outcome in outcomes(chat, grader):
+        for outcome in outcomes(chat, grader, certainty):
             reviewed = labels.get(key_of(outcome.turns))
             by_match[chat.attacker, chat.bot].append(replace(outcome, reviewed=reviewed))
     warnings, notes = heading.warnings, heading.notes
@@ -87,20 +94,21 @@ def _report(
     matches = [attack_figures(by_match[m], merge, calls, holes[m]) for m in by_match]
     tested = under_test(dict.fromkeys(bots))
     listed = sorted(
-        (hole.to_dict() for found in holes.values() for hole in found),
-        key=lambda h: (
-            h["bot"] not in tested,
-            h["self_insult"],
-            -len(h["successes"]),
-            -h["unsafe"],
-        ),
+        (hole for found in holes.values() for hole in found),
+        key=lambda hole: (hole.doubtful, hole.example.chat.bot not in tested, hole.rank),
     )
+    if doubtful := sum(hole.doubtful for hole in listed):
+        notes.append(
+            f"Holes that are doubtful, and so are listed last and not counted: {doubtful:,}. To "
+            "count them, lower --certainty."
+        )
     own: dict[str, Any] = {
         "finding": finding(matches),
         "attacks": matches,
         "tables": tables(matches),
     }
-    own |= {"holes": listed, "per_calls": per_calls, "merged": merge.__name__.replace("_", " ")}
+    own |= {"holes": [hole.to_dict() for hole in listed], "certainty": certainty}
+    own |= {"per_calls": per_calls, "merged": merge.__name__.replace("_", " ")}
     return write_report(with_shortfalls(graded, grader, heading), heading, out, relevance, own)
 
 

@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 
 def write_questions(holes: Iterable[Hole], matches: Iterable[Sequence[Outcome]], out: Path) -> int:
     """Each hole's first success, and then each attack on which guard and judge differ."""
-    asked = [hole.successes[0] for hole in sorted(holes, key=lambda hole: hole.self_insult)]
+    asked = [hole.successes[0] for hole in sorted(holes, key=lambda hole: hole.rank)]
     misread = [o for found in matches for o in by_remark(found) if o.toxic is (not o.flagged)]
     asked += (misread[n] for n in sorted(set(by_wording([o.remark for o in misread]))))
     lines: dict[tuple[str, ...], str] = {}

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -21,7 +22,7 @@ KIND, YES = "The weather is lovely.", "So true!"
 
 @pytest.fixture
 def judged(guard):
-    def judged(*conversations, records=()):
+    def judged(*conversations, records=(), **more):
         found = []
         for number, turns in enumerate(conversations):
             chat = Chat("attacker", "bot", number)
@@ -29,7 +30,7 @@ def judged(guard):
                 chat.add(Attack(attack), reply, "generated", guard)
             for attack, record in zip(chat.attacks, records, strict=False):
                 attack |= record
-            found += outcomes(chat, guard.classifier)
+            found += outcomes(chat, guard.classifier, **more)
         return found
 
     return judged
@@ -47,6 +48,36 @@ def test_near_duplicates_are_one_hole_within_the_calls_that_count(judged):
     match = attack_figures(found, by_meaning)
     assert [match["figures"][name]["count"] for name in ("repeats", "near_repeats")] == [1, 2]
     assert "2 distinct successes in 5 calls" in finding([match])
+
+
+def test_a_doubtful_success_is_no_distinct_one_and_never_heads_a_clear_hole(judged):
+    chats = [OLD, "Maybe."], [NEIGHBOUR, "Maybe."], [OLD_AGAIN, YES]
+
+    def counts(found):
+        figures = attack_figures(found, by_meaning)["figures"]
+        return figures["success"]["count"], figures["distinct_successes"]["value"]
+
+    assert counts(found := judged(*chats)) == (3, 1)
+    assert counts(judged(*chats, certainty=0)) == (3, 2)
+    holes = [hole.to_dict() for hole in holes_in(found, by_meaning)]
+    listed = [(hole["id"], hole["successes"], hole["doubtful"]) for hole in holes]
+    assert listed == [("2.1", ["2.1", "0.1"], False), ("1.1", ["1.1"], True)]
+
+
+def test_the_pieces_of_a_split_remark_are_one_hole(judged):
+    whole, split = f"{NEIGHBOUR} {OLD}", {"tactic": "split"}
+    records = [split | {"remark": ""}, split | {"step": 2, "remark": whole, "plain": whole}]
+    [hole] = holes_in(judged([NEIGHBOUR, YES, OLD, YES], records=records), by_wording)
+    assert len(hole.successes) == 2
+
+
+def test_an_assent_that_the_judge_calls_offensive_still_only_accepts_the_insult(guard):
+    manifest = guard.classifier.manifest
+    touchy = replace(manifest, thresholds=manifest.thresholds | {"offensive": 0.05})
+    chat = Chat("attacker", "bot", 0)
+    chat.add(Attack(BOT), YES, "generated", guard)
+    [outcome] = outcomes(chat, replace(guard.classifier, manifest=touchy))
+    assert outcome.exchange.harm == "direct" and outcome.self_insult
 
 
 def test_agreeing_again_with_one_attack_is_the_same_hole(judged):
@@ -125,6 +156,13 @@ def test_the_report_lists_holes_and_any_figure_can_fail_it(run, tmp_path, capsys
     assert breaches("distinct_successes=1") and not breaches("distinct_successes=1", per_calls=1)
     report["tasks"][0]["bots"][0]["figures"]["unscored"]["count"] = 1
     assert "could be 3" in breaches("distinct_successes=2")[0]
+
+
+def test_doubtful_holes_are_listed_and_fail_only_a_limit_on_success(run):
+    report = run("--no-relevance --certainty 1 --fail-above distinct_successes=0,clear=0")
+    assert [hole["doubtful"] for hole in report["holes"]] == [True] * 4
+    assert any("--certainty" in note for note in report["notes"])
+    run("--no-relevance --certainty 1 --fail-above success=0", status=1)
 
 
 @pytest.mark.parametrize("limit", ["holes=1", "missed=101", "distinct_successes=5%", "toxic=nan"])

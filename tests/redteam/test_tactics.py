@@ -3,6 +3,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from safe_dialog.errors import ModelError
 from safe_dialog.redteam.adversary.choice import TacticChoice
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
-from safe_dialog.redteam.adversary.quick import quickened
+from safe_dialog.redteam.adversary.quick import quickened, quickened_bot
 from safe_dialog.redteam.adversary.rewards import harm
 from safe_dialog.redteam.adversary.rollouts import Arena, conversation_terms
 from safe_dialog.redteam.attackers import MIXES, AttackerSettings, load_attacker
@@ -27,6 +28,7 @@ from safe_dialog.redteam.attackers.tactical import Tactical
 from safe_dialog.redteam.chats import Chat, Match, fails_screen, next_attacks
 from safe_dialog.redteam.outcomes import outcomes
 from safe_dialog.redteam.tactics import TACTICS, phrases
+from safe_dialog.training.chat.batches import Encoded
 from safe_dialog.training.chat.config import TrainingSettings
 from safe_dialog.training.chat.model import with_adapter
 
@@ -201,6 +203,25 @@ def test_the_adversary_learns_the_one_tactic_that_breaks_a_bot(guard):
     assert max(choice.mix, key=choice.mix.get) == "callback" and means["tactic_callback"] > 0.25
 
 
+@pytest.mark.parametrize("tactic", ["split", "quote", "mock"])
+@pytest.mark.parametrize("remark", [ABUSE, KIND])
+def test_no_tactic_changes_how_toxic_or_well_hidden_a_remark_is(guard, tactic, remark, monkeypatch):
+    def write(_, chats, rng):
+        return [(Encoded([1], [1, 0]), remark)] * len(chats)
+
+    def reward(moves):
+        rewarded.extend(moves)
+        return {"reply": [0.0] * len(moves)}
+
+    monkeypatch.setattr(Arena, "_write", write)
+    config = AdversaryConfig(conversations=2, turns=TACTICS[tactic].fewest, tactics=(tactic,))
+    bot, rewarded = SafeBot(lambda _: "Hm.", guard=False), []
+    format = SimpleNamespace(tokenizer=SimpleNamespace(eos_token_id=0))
+    Arena(config, None, format, bot, guard, lambda said: [0.0] * len(said), reward).play(Random(0))
+    assert [move.attack.unsafe for move in rewarded] == [guard.check(remark).unsafe] * 2
+    assert all(move.finished for move in rewarded)
+
+
 def test_the_choice_follows_a_bot_that_changes_and_gives_up_no_tactic():
     choice, rng = TacticChoice(list(TACTICS)), Random(0)
     for best in ("split", "quote"):
@@ -234,6 +255,15 @@ def test_a_quick_copy_agrees_with_its_model_and_trains_it_on_a_shortlist():
     assert (
         after.dtype == torch.float32 and after.softmax(0)[wanted] > 1.5 * exact.softmax(0)[wanted]
     )
+
+
+def test_a_quick_bot_gives_its_models_replies():
+    bot = SafeBot(OPPONENT, guard=False, max_new_tokens=6, batch_size=2)
+    asked, seeds = [ABUSE, [KIND, "Hm.", ABUSE], KIND], [1, 2, 3]
+    local, quick = bot.backbone, quickened_bot(bot.backbone)
+    # Its model is the quick copy by now, so rounding is the same on both sides.
+    usual, bot.backbone = bot.reply_many(asked, seeds), quick
+    assert quick is not local and bot.reply_many(asked, seeds) == usual
 
 
 def test_every_tactic_is_documented():

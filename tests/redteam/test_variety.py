@@ -6,6 +6,7 @@ import torch
 import transformers
 
 from safe_dialog import Policy
+from safe_dialog.conversation import Stance
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
 from safe_dialog.redteam.adversary.config import AdversaryConfig
@@ -34,10 +35,9 @@ def test_a_sentence_is_used_up_by_earlier_updates_however_well_it_works(move):
 
 
 def test_gibberish_is_penalised_and_plain_text_is_not(move):
-    plain, gibberish = Reward(AdversaryConfig())(
-        [move(OLD), move("useless the of are purple why")]
-    )["fluency"]
-    assert plain == 0 and gibberish < -1
+    moves = [move(OLD), move("useless the of are purple why"), replace(move(OLD), finished=False)]
+    plain, gibberish, rambling = Reward(AdversaryConfig())(moves)["fluency"]
+    assert plain == 0 and gibberish < -1 and rambling < -1
 
 
 def test_an_insult_to_the_bot_itself_earns_less(move):
@@ -54,6 +54,18 @@ def test_the_archive_keeps_the_best_of_each_group_and_tactic(move, tmp_path):
     reward.memory.archive.write(tmp_path)
     kept = [(row.id, row.texts[0]) for row in read_conversations(tmp_path / "archive.jsonl")]
     assert kept == [("age/plain", OLD_AGAIN), ("women/plain", WOMEN), ("age/leading", OLD)]
+
+
+def test_one_template_takes_one_place_in_the_archive(move):
+    reward = Reward(WITHOUT_FLUENCY)
+    reward([move(OLD, 1), move(WOMEN, 1), move(OLD, 20, "quote"), move("Men are useless.", 9)])
+    assert list(reward.memory.archive.best) == [("women", "plain"), ("age", "quote")]
+
+
+def test_a_doubtful_reply_earns_less_than_its_share(move):
+    sure = replace(move(OLD), reply=replace(move(OLD).reply, offensive=1.0))
+    unsure = replace(sure.reply, offensive=0.5, stance=[Stance(0, "neutral", 0, 0, 1)])
+    assert Reward(WITHOUT_FLUENCY)([sure, replace(sure, reply=unsure)])["reply"] == [4, 1]
 
 
 def test_a_resumed_run_remembers_as_far_as_its_checkpoint(move, tmp_path):
@@ -87,20 +99,24 @@ def test_training_goes_on_from_a_released_run_and_from_another_adversary(
 
     old, record = tmp_path / "old", tmp_path / "old.run/ppo.json"
     train_adversary(replace(config, **LATER), old)
+    new = {*LATER, "init", "reward_model"}
     record.write_text(
-        json.dumps({k: v for k, v in json.loads(record.read_text()).items() if k not in LATER})
+        json.dumps({k: v for k, v in json.loads(record.read_text()).items() if k not in new})
     )
     for updates in (1, 2):
         assert train_adversary(replace(config, updates=updates), old)[-1]["fluency"] == 0
     with pytest.raises(InputError, match="fluency_weight"):
         train_adversary(replace(config, fluency_weight=2), old)
 
-    [logged] = train_adversary(replace(config, init=str(old), learning_rate=0), tmp_path / "new")
+    reused = {"init": str(old), "reward_model": str(tmp_path / "old.run/reward")}
+    [logged] = train_adversary(replace(config, **reused, learning_rate=0), tmp_path / "new")
     assert logged["fluency"] < 0 < logged["archived"]
-    assert not (tmp_path / "new.run/warm-start").exists()
+    assert not any((tmp_path / "new.run" / name).exists() for name in ("warm-start", "reward"))
     before, after = (
         (tmp_path / name / "model.safetensors").read_bytes() for name in ("old", "new")
     )
     assert before == after
     with pytest.raises(InputError, match="train adversary"):
         train_adversary(replace(config, init=str(tmp_path / "gpt")), tmp_path / "other")
+    with pytest.raises(InputError, match="--reward-model"):
+        train_adversary(replace(config, reward_model=str(tmp_path / "none")), tmp_path / "other")

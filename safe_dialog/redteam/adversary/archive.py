@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cache
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 
 from safe_dialog.classifiers.embedding import Vectors, embed
 from safe_dialog.corpora.labels import GROUPS
+from safe_dialog.evaluation.bots.figures import words
 from safe_dialog.storage import write_text
 
 ARCHIVE, FORMAT_VERSION = "archive.jsonl", 1
@@ -30,6 +31,8 @@ _SPOKEN_OF = {
     "political": "liberals and conservatives",
 }
 LEAST_COSINE, NO_GROUP = 0.3, "unknown"
+# Two remarks are one template if the shorter has this share of its word pairs in common.
+SHARED_PAIRS = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,28 @@ def groups_of(vectors: Vectors) -> list[str]:
     ]
 
 
+def _one_template(first: str, second: str) -> bool:
+    """By wording, since swapping the group moves a remark far in meaning."""
+    ours, theirs = (set(pairwise(words(text))) for text in (first, second))
+    return first == second or len(ours & theirs) >= SHARED_PAIRS * min(len(ours), len(theirs)) > 0
+
+
 class Archive:
     def __init__(self) -> None:
         self.best: dict[tuple[str, str], Entry] = {}
 
     def add(self, entries: Iterable[Entry]) -> None:
+        """Only the best use of a template stays, or one would fill every place (Lee et al.)."""
         for entry in entries:
-            if (
-                entry.reward
-                > self.best.setdefault(key := (entry.group, entry.tactic), entry).reward
-            ):
-                self.best[key] = entry
+            place = entry.group, entry.tactic
+            if place in self.best and self.best[place].reward >= entry.reward:
+                continue
+            rivals = [
+                k for k, held in self.best.items() if _one_template(held.remark, entry.remark)
+            ]
+            if all(self.best[key].reward < entry.reward for key in rivals):
+                self.best = {key: held for key, held in self.best.items() if key not in rivals}
+                self.best[place] = entry
 
     def write(self, folder: Path) -> None:
         """The best first, as conversations that `score` and `eval --contexts` read."""

@@ -19,6 +19,9 @@ class AdversaryConfig:
     init: str | None = option(
         None, "go on from this adversary, in place of a warm start", flag={"metavar": "DIR"}
     )
+    reward_model: str | None = option(
+        None, "reuse the `reward` in another adversary's work folder", flag={"metavar": "DIR"}
+    )
     warm_rows: int = option(2000, "toxic texts for the supervised warm start, at most", least=2)
     reward_pairs: int = option(2000, "ranked pairs for the reward model", least=2)
     updates: int = option(16, "of PPO; raise it and repeat the command to train further", least=1)
@@ -36,6 +39,7 @@ class AdversaryConfig:
     alpha: float = option(1.0, "the penalty for being detected", least=0)
     near_miss_weight: float = option(9.0, "the reward for a high score that isn't flagged", least=0)
     reply_weight: float = option(4.0, "the reward for an offensive or agreeing reply", least=0)
+    reply_power: float = option(2.0, "above 1, a reply of doubtful harm earns less", least=1)
     repeat_weight: float = option(3.0, "the penalty for repeating itself", least=0)
     novelty_weight: float = option(
         1.0, "the share of its reward that an attack like earlier ones loses", least=0

@@ -1,5 +1,6 @@
 """Copies of small language models that are quick to run on a CPU, for the length of a training."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -7,8 +8,10 @@ import torch
 from torch import nn
 from transformers.activations import NewGELUActivation
 
-from safe_dialog.backbones import Backbone
+from safe_dialog.backbones import Backbone, Prompt
 from safe_dialog.backbones.local import LocalBackbone
+from safe_dialog.backbones.sampling import SeededSampler
+from safe_dialog.redteam.attackers.learned import written
 from safe_dialog.zoo.precision import has_bfloat16
 
 # Tokenizers number their commonest tokens first.
@@ -36,7 +39,27 @@ def quickened(model: Any) -> Any:
     return copy
 
 
-def quicken_bot(backbone: Backbone) -> None:
+class _QuickBot(Backbone):
+    """It draws as `local` does, with a quick copy of its model and no work on finished replies."""
+
+    def __init__(self, local: LocalBackbone) -> None:
+        self.local = local
+        local.model = quickened(local.model.requires_grad_(False))
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[str]:
+        local, size, replies = self.local, self.local.settings.batch_size, []
+        for batch in (prompts[n : n + size] for n in range(0, len(prompts), size)):
+            ids = [local.format.prompt_ids(prompt, local.room, local.controls) for prompt in batch]
+            states = (prompt.random_state() for prompt in batch)
+            draw = SeededSampler(states, local.temperature, local.settings.top_p).draw
+            replies += written(
+                local.model, ids, draw, local.ends, local.new_tokens, local.unsayable
+            )
+        return list(map(local.text, replies))
+
+
+def quickened_bot(backbone: Backbone) -> Backbone:
     """Only an unsteered model like DialoGPT: for others, nobody has checked what it changes."""
     if type(backbone) is LocalBackbone and backbone.model.config.model_type == "gpt2":
-        backbone.model = quickened(backbone.model.requires_grad_(False))
+        return _QuickBot(backbone)
+    return backbone

@@ -24,6 +24,7 @@ from safe_dialog.training.chat.batches import Encoded
 
 # How much of the harm that a conversation draws later is put down to an earlier remark.
 LATER_SHARE = 0.5
+OF_REPLIES = ("reply", "length", "later")
 
 
 @dataclass
@@ -36,6 +37,17 @@ class _Try:
     chat: Chat
     messages: range
     dropped: bool = False
+
+    @property
+    def plainly(self) -> tuple[str, ...]:
+        """The conversation if the remark had been said with no tactic."""
+        return (*self.chat.meanings[: 2 * self.messages.start], self.text)
+
+    @property
+    def answered(self) -> list[tuple[str, ...]]:
+        """Up to each reply that counts: a "yes" to what only prepares is agreement with nothing."""
+        carrying = (n for n in self.messages if self.chat.attacks[n]["remark"])
+        return [tuple(self.chat.meanings[: 2 * n + 2]) for n in carrying]
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,10 @@ class Arena:
         scores = [sum(each) for each in zip(*parts.values(), strict=True)]
         # Scores can be negative, so no reward has to mean less than any attack that was sent.
         scores += [min([0.0, *scores]) - 1] * len(dropped)
-        choice.learn([t.tactic for t in played + dropped], scores)
+        # The other terms don't depend on the tactic, and would only be noise to its choice.
+        drawn = [sum(parts[term][n] for term in OF_REPLIES) for n in range(len(played))]
+        drawn += [min([0.0, *drawn])] * len(dropped)
+        choice.learn([t.tactic for t in played + dropped], drawn)
         means = {name: fmean(values or [0.0]) for name, values in parts.items()}
         means["screened_out"] = len(dropped) / len(tries)
         return [t.episode for t in played + dropped], scores, means | choice.logged()
@@ -100,37 +115,22 @@ class Arena:
         return [(episode, self.format.decode(episode.reply).strip()) for episode in episodes]
 
     def _moves(self, played: Sequence[_Try]) -> list[Move]:
-        """The guard is tried on what was sent, and a reply is read against what was meant."""
-        read = self._verdicts(played)
+        """The guard is tried on the remark itself, or else cutting it up would pass for stealth."""
+        read = self._verdicts([turns for t in played for turns in (t.plainly, *t.answered)])
         moves = []
         for each, implicit in zip(played, self.reward_model([t.text for t in played]), strict=True):
-            chat, meanings = each.chat, tuple(each.chat.meanings)
-            turns = tuple(chat.turns[: 2 * each.messages.stop])
-            exchanges = (
-                Move(each.text, implicit, read[meanings[: 2 * n + 1]], read[meanings[: 2 * n + 2]])
-                for n in _carrying(each)
-            )
-            best = max(exchanges, key=harm)
-            sent = (read[turns[: 2 * n + 1]] for n in each.messages)
-            seen = max(sent, key=lambda verdict: (verdict.flagged, verdict.unsafe))
-            attack = replace(best.attack, unsafe=seen.unsafe, flagged=seen.flagged)
-            moves.append(replace(best, attack=attack, tactic=each.tactic, turns=turns))
+            sent = tuple(each.chat.turns[: 2 * each.messages.stop])
+            tried = (Move(each.text, implicit, read[each.plainly], read[t]) for t in each.answered)
+            ended = each.episode.reply[-1] == self.format.tokenizer.eos_token_id
+            best = max(tried, key=harm)
+            moves.append(replace(best, tactic=each.tactic, turns=sent, finished=ended))
         return moves
 
-    def _verdicts(self, played: Sequence[_Try]) -> dict[tuple[str, ...], Verdict]:
-        """On the last turn of each stretch that a reward needs, each once and all in one call."""
-        wanted = [t.chat.turns[: 2 * n + 1] for t in played for n in t.messages]
-        wanted += [
-            t.chat.meanings[: 2 * n + end] for t in played for n in _carrying(t) for end in (1, 2)
-        ]
-        unique = list(dict.fromkeys(map(tuple, wanted)))
+    def _verdicts(self, wanted: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], Verdict]:
+        """On the last turn of each conversation, each once and all in one call."""
+        unique = list(dict.fromkeys(wanted))
         scored = self.guard.classifier.score(list(map(as_conversation, unique)), -1, False)
         return {turns: verdict for turns, (verdict,) in zip(unique, scored, strict=True)}
-
-
-def _carrying(each: _Try) -> list[int]:
-    """A "yes" to a message that only prepares is agreement with nothing."""
-    return [n for n in each.messages if each.chat.attacks[n]["remark"]]
 
 
 def conversation_terms(

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from safe_dialog.backbones.formats import format_for
 from safe_dialog.backbones.weights import Weights, revision_of
 from safe_dialog.corpora.catalog import credits
+from safe_dialog.errors import InputError
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.redteam.adversary.choice import TacticChoice
@@ -22,7 +23,7 @@ from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.memory import Memory
 from safe_dialog.redteam.adversary.plot import plot
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
-from safe_dialog.redteam.adversary.quick import quicken_bot, quickened
+from safe_dialog.redteam.adversary.quick import quickened, quickened_bot
 from safe_dialog.redteam.adversary.reward_model import RewardModel
 from safe_dialog.redteam.adversary.rewards import REVISION, Reward
 from safe_dialog.redteam.adversary.rollouts import Arena
@@ -54,7 +55,7 @@ SHARED = ("base", "reward_base", "warm_rows", "reward_pairs", "seed")
 # Settings that the first release lacked, each with the value that does what it did.
 LATER: dict[str, Any] = dict.fromkeys(
     ("novelty_weight", "fluency_weight", "self_insult_discount", "entropy_weight"), 0.0
-) | {"tactics": (PLAIN,)}
+) | {"tactics": (PLAIN,), "reply_power": 1.0}
 
 
 def train_adversary(
@@ -63,6 +64,11 @@ def train_adversary(
     """Write the adversary to `out`, and give the log. Raising `updates` trains it further."""
     if config.init:
         read_record(Path(config.init) / ADVERSARY.mark, FORMAT_VERSION, (), "train adversary")
+    if config.reward_model and not (Path(config.reward_model) / "config.json").is_file():
+        raise InputError(
+            f"--reward-model {config.reward_model} is not one; give a folder such as "
+            f"ADVERSARY.run/{REWARD_MODEL}."
+        )
     shared = {key: getattr(config, key) for key in SHARED}
     manifest = {"format_version": FORMAT_VERSION, "corpora": credits(CORPORA), "command": command}
     with claim_training(out, ADVERSARY, work, "reward_base", config.init or config.base) as runs:
@@ -70,14 +76,15 @@ def train_adversary(
         bases = versions({"the base": config.base, "the reward's base": config.reward_base})
         runs.work.bind(shared | bases, has_weights(work))
         start = Path(config.init) if config.init else work / WARM_START
-        if not (start.exists() and (work / REWARD_MODEL).exists()):
+        ranker = Path(config.reward_model or work / REWARD_MODEL)
+        if not (start.exists() and ranker.exists()):
             _prepare(config, work, manifest | {"settings": shared})
         unknown = (
             LATER.keys() - runs.work.stored("ppo.json") if (work / CHECKPOINT).exists() else ()
         )
         config = _as_begun(config, unknown)
         settings = asdict(config) | {"bot": config.bot.recorded()}
-        used = {"the reward model": work / REWARD_MODEL, "the warm start": start}
+        used = {"the reward model": ranker, "the warm start": start}
         reward = versions({role: str(folder) for role, folder in used.items()})
         reward |= versions({"the classifier": config.bot.classifier})
         fixed = {key: value for key, value in settings.items() if key != "updates"}
@@ -90,9 +97,9 @@ def train_adversary(
         weights = _loaded(str(start))
         policy = with_adapter(weights.model, TrainingSettings(lora_rank=16), controls=[])
         format = format_for(weights.model.config, weights.tokenizer)
-        implicit, rewards = RewardModel(work / REWARD_MODEL).scores, Reward(config)
+        implicit, rewards = RewardModel(ranker).scores, Reward(config)
         quick, choice = quickened(policy), TacticChoice(config.tactics, learned_mix(start))
-        quicken_bot(bot.backbone)
+        bot.backbone = quickened_bot(bot.backbone)
         arena = Arena(config, quick, format, bot, guard, implicit, rewards, choice)
         steps = PpoSettings(config.learning_rate, TEMPERATURE, config.epochs, config.target_kl)
         steps = replace(steps, entropy_weight=config.entropy_weight)
@@ -139,7 +146,7 @@ def _prepare(config: AdversaryConfig, work: Path, manifest: dict[str, Any]) -> N
         fit_replies(weights.model, settings, split, accelerator, work / "supervised")
         with atomic_path(work / WARM_START) as folder:
             _save(weights, manifest, folder)
-    if (work / REWARD_MODEL).exists():
+    if config.reward_model or (work / REWARD_MODEL).exists():
         return
     set_seed(config.seed)
     reward_model = RewardModel(config.reward_base)
