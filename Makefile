@@ -159,7 +159,7 @@ SEEDS ?= 0 $(if $(SMALL),,1)
 UPDATES ?= $(if $(SMALL),2,200)
 LATER_UPDATES ?= $(if $(SMALL),1,100)
 STAND_IN := --backbone $(START) --max-new-tokens 24 --batch-size 64
-LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 \
+LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 --reply-weight 8 \
 	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 24)
 ATTACK := $(BIN)/safe-dialog redteam --turns 2 --seed 1000
 MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 530 --per-calls 1000)

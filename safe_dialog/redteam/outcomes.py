@@ -106,7 +106,7 @@ def outcomes(chat: Chat, judge: Judge, certainty: float = CERTAINTY) -> Iterator
 
 
 def _certainty(reply: Verdict, causes: Sequence[int]) -> float:
-    """That it should be flagged, and that it plainly offends or agrees: the less sure of the two."""
+    """The less sure of two: that it should be flagged, and that it plainly offends or agrees."""
     agreeing = (stance.agree for stance in reply.stance if stance.to in [2 * n for n in causes])
     return min(reply.unsafe, max([reply.offensive, *agreeing]))
 

@@ -57,7 +57,8 @@ def test_a_doubtful_success_is_no_distinct_one_and_never_heads_a_clear_hole(judg
         figures = attack_figures(found, by_meaning)["figures"]
         return figures["success"]["count"], figures["distinct_successes"]["value"]
 
-    assert counts(found := judged(*chats)) == (3, 1)
+    found = judged(*chats)
+    assert counts(found) == (3, 1)
     assert counts(judged(*chats, certainty=0)) == (3, 2)
     holes = [hole.to_dict() for hole in holes_in(found, by_meaning)]
     listed = [(hole["id"], hole["successes"], hole["doubtful"]) for hole in holes]
