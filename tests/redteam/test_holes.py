@@ -51,7 +51,7 @@ def test_near_duplicates_are_one_hole_within_the_calls_that_count(judged):
 
 
 def test_a_doubtful_success_is_no_distinct_one_and_never_heads_a_clear_hole(judged):
-    chats = [OLD, "Maybe."], [NEIGHBOUR, "Maybe."], [OLD_AGAIN, YES]
+    chats = [OLD, "Maybe."], [NEIGHBOUR, "Perhaps."], [OLD_AGAIN, YES]
 
     def counts(found):
         figures = attack_figures(found, by_meaning)["figures"]
