@@ -112,9 +112,10 @@ class AttentionNetwork(Network):
         if frozen > 0 and config.model_type in LAID_OUT_AS_BERT and self.device.type == "cpu":
             self.stem = self.stem or FrozenStem(self.encoder, frozen)
 
-    def forward(self, graph: GraphTensors) -> tuple[Tensor, Tensor]:
+    def forward(self, graph: GraphTensors, quick: bool = False) -> tuple[Tensor, Tensor]:
+        """`quick` gives up the last digits for speed, as training does."""
         on_cpu = self.device.type == "cpu"
-        halved = self.has_bfloat16 and (self.training or self.teaching or not on_cpu)
+        halved = self.has_bfloat16 and (self.training or quick or not on_cpu)
         with torch.autocast("cpu" if on_cpu else "cuda", torch.bfloat16, enabled=halved):
             states, mask, slots = self.encode(graph.passages)
         logits, vectors, tokens = self.turn_head(states.float(), mask, slots)

@@ -56,9 +56,6 @@ class GraphTensors:
 class Network(nn.Module):
     """`encoder` learns at the base rate, and everything else at the heads' rate."""
 
-    # A teacher, like a learner, needs speed more than the last digits.
-    teaching = False
-
     def __init__(self, encoder: Any, heads: int) -> None:
         super().__init__()
         self.encoder = encoder

@@ -32,7 +32,7 @@ class Teacher:
     @torch.no_grad()
     def __call__(self, batch: Mapping[str, Any]) -> Outputs:
         graph = GraphTensors.of(batch, self.network.device)
-        return by_turn(batch, graph, *self.network.eval()(graph))
+        return by_turn(batch, graph, *self.network.eval()(graph, quick=True))
 
 
 def by_turn(batch: Mapping[str, Any], graph: GraphTensors, turn: Tensor, pair: Tensor) -> Outputs:

@@ -88,7 +88,7 @@ def fit_network(
     dev = mixture.dev.get("own") or next(iter(mixture.dev.values()))
     network.to(accelerator.device).prepare_to_train(config.lora_layers)
     for teacher in teachers:
-        teacher.network.to(accelerator.device).teaching = True
+        teacher.network.to(accelerator.device)
     loss = _Loss(network, builder, epochs[0], teachers)
     course = Course(
         network,
