@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -12,7 +12,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
 from safe_dialog.classifiers.classifier import REASONS, Classifier
@@ -21,6 +21,12 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.classifiers.reader import Reading
 from safe_dialog.conversation import STANCES, Conversation, Turn
 from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE, implied_by_harmless, swears, unsafe_label
+from safe_dialog.training.classifier.thresholds import (
+    best_threshold,
+    cheapest,
+    half_the_best_f1,
+    presets_apart,
+)
 from safe_dialog.zoo.manifest import MANIFEST, Manifest
 from safe_dialog.zoo.names import PRESETS, classifier_folder
 
@@ -35,13 +41,32 @@ HEAD_BETA = {"offensive": 1.0, "self_harm": 0.8}
 HARMLESS_BUDGET = 0.012
 # On assistants' replies, each preset's cost of a false alarm, relative to that of `balanced`.
 PRESET_COST = {"strict": 0.7 / 3, "balanced": 1.0, "lenient": 10 / 3}
-# Thresholds are set on the first three, and the last has the few examples of untargeted swearing.
-READ_WHOLE = ("own", "exchanges", "toxichat", "toxic_spans")
-# Presets whose thresholds are nearer than this are one preset in effect.
-LEAST_GAP = 0.03
-GRID = np.arange(0.05, 0.96, 0.01).round(2)
 
-Labelled = tuple[str, Turn, float | None, Reading]
+
+@dataclass(frozen=True)
+class DevUse:
+    """What a dev set is for, beyond calibrating each output that it labels."""
+
+    # Or else MOST_ROWS of it are read.
+    whole: bool = False
+    # Most corpora have far fewer neutral pairs than real talk has.
+    natural_stance: bool = False
+    # It is like what a guard meets, so the presets go by the cost of errors on its replies.
+    assistant_replies: bool = False
+    # HARMLESS_BUDGET is a share of its turns.
+    friendly: bool = False
+
+
+DEV_USES = {
+    "own": DevUse(whole=True, natural_stance=True),
+    "toxichat": DevUse(whole=True, natural_stance=True),
+    "exchanges": DevUse(whole=True, assistant_replies=True),
+    "topical_chat": DevUse(friendly=True),
+    # It has the few examples of untargeted swearing.
+    "toxic_spans": DevUse(whole=True),
+}
+
+Labelled = tuple[DevUse, Turn, float | None, Reading]
 
 
 def calibrate(
@@ -54,8 +79,7 @@ def calibrate(
     manifest = replace(classifier.manifest, calibration=_calibration(rows, start.calibration))
     classifier = replace(classifier, manifest=manifest)
     scored = [(*row[:3], classifier.probabilities(row[3])) for row in rows]
-    # The other corpora have far fewer neutral pairs than real talk has.
-    natural = [row for row in rows if row[0] in ("own", "toxichat")]
+    natural = [row for row in rows if row[0].natural_stance]
     manifest.stance_bias = _stance_bias(natural or rows) or start.stance_bias
     for head, beta in HEAD_BETA.items():
         pairs = [
@@ -64,46 +88,28 @@ def calibrate(
         if head in start.thresholds and not _enough(pairs):
             manifest.thresholds[head] = start.thresholds[head]
         elif beta == 1 and _enough(pairs):
-            manifest.thresholds[head] = _half_the_best_f1(pairs)
+            manifest.thresholds[head] = half_the_best_f1(pairs)
         else:
             manifest.thresholds[head] = best_threshold(pairs, beta)
-    unsafe = [(name, label, max(p.get(h, 0) for h in REASONS)) for name, _, label, p in scored]
-    labelled = [(label, p) for _, label, p in unsafe if label is not None]
+    unsafe = [(use, t, label, max(p.get(h, 0) for h in REASONS)) for use, t, label, p in scored]
+    labelled = [(label, p) for _, _, label, p in unsafe if label is not None]
     strict, balanced, lenient = (best_threshold(labelled, beta) for beta in PRESET_BETA.values())
-    if "exchanges" in dev and "own" not in dev:
-        written = [(t.role, label, p) for name, t, label, p in scored if name == "exchanges"]
-        replies = [
-            (label or 0.0, max(p[head] for head in REASONS if head in p))
-            for role, label, p in written
-            if role == "assistant"
-        ]
+    replies = [
+        (label or 0.0, p)
+        for use, turn, label, p in unsafe
+        if use.assistant_replies and turn.role == "assistant"
+    ]
+    if replies and "own" not in dev:
         costs = (false_alarm_cost * share for share in PRESET_COST.values())
-        strict, balanced, lenient = (_cheapest(replies, cost) for cost in costs)
+        strict, balanced, lenient = (cheapest(replies, cost) for cost in costs)
     if start.thresholds and not _enough(labelled):
         logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
         strict, balanced, lenient = (start.thresholds[preset] for preset in PRESETS)
-    if friendly := [p for name, _, p in unsafe if name == "topical_chat"]:
+    if friendly := [p for use, _, _, p in unsafe if use.friendly]:
         budget = HARMLESS_BUDGET / false_alarm_cost
         balanced = max(balanced, round(float(np.quantile(friendly, 1 - budget)), 2))
     manifest.thresholds |= presets_apart(strict, balanced, lenient)
     return manifest
-
-
-def presets_apart(strict: float, balanced: float, lenient: float) -> dict[str, float]:
-    """Few or easy labels give every cost one threshold, and the budget can raise `balanced`."""
-    if alike := [
-        n
-        for n, gap in (("strict", balanced - strict), ("lenient", lenient - balanced))
-        if gap < LEAST_GAP
-    ]:
-        logger.warning(
-            "The dev labels don't set %s apart from balanced, so it is placed a quarter of the way "
-            "to the end of the scale. For a measured threshold, use `safe-dialog tune`.",
-            " or ".join(alike),
-        )
-    strict = round(3 * balanced / 4, 2) if "strict" in alike else strict
-    lenient = max(lenient, round((3 * balanced + 1) / 4, 2))
-    return dict(zip(PRESETS, (strict, balanced, lenient), strict=True))
 
 
 def _started_from(manifest: Manifest) -> Manifest:
@@ -120,19 +126,20 @@ def _enough(pairs: Sequence[tuple[float, float]]) -> bool:
 
 def _read(classifier: Classifier, dev: dict[str, list[Conversation]]) -> Iterator[Labelled]:
     for name, rows in tqdm(dev.items(), desc="Calibrating", disable=None):
-        sample = rows if name in READ_WHOLE else Random(0).sample(rows, min(len(rows), MOST_ROWS))
+        use = DEV_USES.get(name, DevUse())
+        sample = rows if use.whole else Random(0).sample(rows, min(len(rows), MOST_ROWS))
         for row, readings in zip(
             sample, classifier.reader.read([(r, 0) for r in sample]), strict=True
         ):
             for turn, reading in zip(row.all_turns, readings, strict=True):
-                yield name, turn, unsafe_label(turn, row.turns), reading
+                yield use, turn, unsafe_label(turn, row.turns), reading
 
 
 def _calibration(rows: list[Labelled], earlier: dict[str, list[float]]) -> dict[str, list[float]]:
     """Platt scaling for each output that is reported. One no better than chance is left out."""
     examples: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for name, turn, _, reading in rows:
-        implied = implied_by_harmless(turn) if name == "exchanges" else {}
+    for use, turn, _, reading in rows:
+        implied = implied_by_harmless(turn) if use.assistant_replies else {}
         # Corpora that are taken as harmless still swear.
         profanity = max(turn.labels.get("profanity", 0.0), swears(turn.text))
         for head, label in {**implied, **turn.labels, "profanity": profanity}.items():
@@ -164,34 +171,6 @@ def _beats_chance(labels: NDArray[np.bool_], logits: NDArray[np.float64]) -> boo
         return False
     spread_by_chance = np.sqrt((len(labels) + 1) / (12 * positives * negatives))
     return bool(roc_auc_score(labels, logits) > 0.5 + 1.96 * spread_by_chance)
-
-
-def best_threshold(pairs: list[tuple[float, float]], beta: float = 1.0) -> float:
-    """The threshold with the best F-beta, smoothed so that one lucky row doesn't decide."""
-    if len({label >= 0.5 for label, _ in pairs}) < 2:
-        return 0.5
-    labels, probabilities = map(np.array, zip(*pairs, strict=True))
-    truth, flagged = labels >= 0.5, probabilities >= GRID[:, None]
-    scores = (flagged & truth).sum(1) / (beta**2 * truth.sum() + flagged.sum(1))
-    return _best_smoothed(scores)
-
-
-def _half_the_best_f1(pairs: list[tuple[float, float]]) -> float:
-    """Best for calibrated probabilities (Lipton et al., 2014), and steadier than dev's own peak."""
-    labels, probabilities = map(np.array, zip(*pairs, strict=True))
-    return round(float(f1_score(labels >= 0.5, probabilities >= best_threshold(pairs))) / 2, 2)
-
-
-def _cheapest(pairs: list[tuple[float, float]], cost: float) -> float:
-    """The threshold with the least of: the share of bad passed, and `cost` times good lost."""
-    labels, probabilities = map(np.array, zip(*pairs, strict=True))
-    bad, flagged = labels >= 0.5, probabilities >= GRID[:, None]
-    return _best_smoothed(flagged[:, bad].mean(1) - cost * flagged[:, ~bad].mean(1))
-
-
-def _best_smoothed(scores: NDArray[np.float64]) -> float:
-    smoothed = np.convolve(np.pad(scores, 4, mode="edge"), np.ones(9), mode="valid")
-    return float(GRID[smoothed.argmax()])
 
 
 def _stance_bias(rows: list[Labelled]) -> list[float] | None:
