@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from safe_dialog.classifiers.networks.attention import AttentionNetwork
 from safe_dialog.classifiers.networks.base import Network, load_base
@@ -22,16 +22,18 @@ def build_network(design: Manifest, heads: int) -> Network:
     return NETWORKS[design.architecture](load_base(design), heads)
 
 
+def trained_parameters(module: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: each for name, each in module.named_parameters() if each.requires_grad}
+
+
 def save_trained(network: Network, path: Path) -> None:
     """Save only what training changes; the rest comes from the base model."""
-    trained = {name: p.detach().cpu() for name, p in network.named_parameters() if p.requires_grad}
-    save_file(trained, path)
+    save_file({name: p.detach().cpu() for name, p in trained_parameters(network).items()}, path)
 
 
 def load_trained(network: Network, path: Path) -> None:
     weights = load_file(path)
-    expected = {name for name, parameter in network.named_parameters() if parameter.requires_grad}
-    if expected != set(weights):
+    if trained_parameters(network).keys() != weights.keys():
         raise ValueError(f"{path} holds the weights of another architecture")
     load_weights(network, weights)
 

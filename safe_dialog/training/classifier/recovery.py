@@ -8,7 +8,7 @@ import onnx
 import torch
 from onnx import numpy_helper
 
-from safe_dialog.classifiers.networks import load_weights
+from safe_dialog.classifiers.networks import load_weights, trained_parameters
 from safe_dialog.classifiers.networks.base import Network
 from safe_dialog.zoo.manifest import ENCODER, PAIR_HEAD
 
@@ -17,7 +17,7 @@ def load_exported(network: Network, folder: Path) -> None:
     """What int8 rounded away stays lost, so the network is the very one that was measured."""
     weights = _weights(folder / ENCODER)
     weights |= {f"pair_head.{name}": value for name, value in _weights(folder / PAIR_HEAD).items()}
-    trained = [name for name, parameter in network.named_parameters() if parameter.requires_grad]
+    trained = trained_parameters(network)
     if missing := [name for name in trained if name not in weights]:
         raise ValueError(f"it has no {missing[0]}")
     load_weights(network, {name: torch.tensor(weights[name]) for name in trained})

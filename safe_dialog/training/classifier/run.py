@@ -12,22 +12,25 @@ from torch import Tensor, nn
 from transformers import AutoTokenizer
 
 from safe_dialog.classifiers.graph import CONTEXT_HEADS
-from safe_dialog.classifiers.networks import build_network, load_trained, save_trained
+from safe_dialog.classifiers.networks import (
+    build_network,
+    load_trained,
+    save_trained,
+    trained_parameters,
+)
 from safe_dialog.classifiers.networks.base import Network
 from safe_dialog.classifiers.text.lexicon import Lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser, clean
 from safe_dialog.classifiers.text.windows import WindowTokenizer
-from safe_dialog.corpora.catalog import catalog
-from safe_dialog.corpora.labelled_sets import CORRECTIONS, GRADED, RELABELLED
 from safe_dialog.errors import InputError, first_line
 from safe_dialog.runs import Run
 from safe_dialog.storage import atomic_path
 from safe_dialog.training.classifier.batches import COMPOSED, BatchBuilder
 from safe_dialog.training.classifier.config import ClassifierConfig
+from safe_dialog.training.classifier.credits import credits_of
 from safe_dialog.training.classifier.distillation import Teacher
-from safe_dialog.training.classifier.mixture import PHRASES, Mixture
+from safe_dialog.training.classifier.mixture import Mixture
 from safe_dialog.training.classifier.recovery import load_exported
-from safe_dialog.training.classifier.severity import TEACHER_CREDIT
 from safe_dialog.training.classifier.trainer import fit_network
 from safe_dialog.training.folders import Folders, claim_training, has_weights
 from safe_dialog.zoo.folders import CLASSIFIER
@@ -40,22 +43,11 @@ from safe_dialog.zoo.manifest import (
     WEIGHTS,
     Manifest,
 )
-from safe_dialog.zoo.names import CLASSIFIERS, classifier_folder
+from safe_dialog.zoo.names import classifier_folder
 from safe_dialog.zoo.pretrained import loading
 from safe_dialog.zoo.versions import versions
 
 logger = logging.getLogger(__name__)
-
-OWN_SOURCES = {
-    PHRASES: {"title": "This project's model-written phrases", "licence": "MIT"},
-    "exchanges": {"title": "This project's model-written exchanges", "licence": "MIT"},
-    **{
-        name: {"title": f"This project's model-written `{name}`", "licence": "MIT"}
-        for name in CORRECTIONS
-    },
-    "bare_replies": {"title": "Model-labelled replies by SmolLM2", "licence": "MIT"},
-    "own": {"title": "The trainer's own labelled files", "licence": "not stated"},
-}
 
 
 def train_classifier(
@@ -106,8 +98,7 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
 
 
 def _trained_weights(module: nn.Module) -> dict[str, Tensor]:
-    named = module.named_parameters()
-    return {name: weights.detach().clone() for name, weights in named if weights.requires_grad}
+    return {name: each.detach().clone() for name, each in trained_parameters(module).items()}
 
 
 def _mix_in(module: nn.Module, earlier: dict[str, Tensor], share: float) -> None:
@@ -154,7 +145,7 @@ def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
     tokenizer = _tokenizer(config)
     vocabulary = (piece.lstrip("Ġ▁") for piece in tokenizer.get_vocab())
     lexicon = Lexicon.build(map(clean, mixture.texts()), vocabulary)
-    if config.init and (known := _init_folder(config.init) / LEXICON).is_file():
+    if config.init and (known := classifier_folder(config.init) / LEXICON).is_file():
         # A few files of one's own hold too few words to undo disguises by.
         lexicon = Lexicon(dict(Counter(lexicon.counts) | Counter(Lexicon.load(known).counts)))
     turns = [turn for stage in stages for row in stage.epoch(0) for turn in row.all_turns]
@@ -166,13 +157,9 @@ def _batch_builder(stages: list[Mixture]) -> BatchBuilder:
     heads = first + sorted({key for turn in turns for key in turn.labels} - {*first, *COMPOSED})
     if config.init:
         # Its heads keep their places, and any new ones follow them.
-        heads = list(dict.fromkeys([*_heads_of(_init_folder(config.init)), *heads]))
+        heads = list(dict.fromkeys([*_heads_of(classifier_folder(config.init)), *heads]))
     windows = WindowTokenizer(tokenizer.backend_tokenizer, FORMAT_VERSION)
     return BatchBuilder(config, heads, Normaliser(lexicon, FORMAT_VERSION), windows)
-
-
-def _init_folder(init: str) -> Path:
-    return classifier_folder(init) if init in CLASSIFIERS else Path(init).expanduser()
 
 
 def _heads_of(folder: Path) -> list[str]:
@@ -185,10 +172,10 @@ def _start_from(init: str | None, network: Network) -> None:
     if init is None:
         return
     try:
-        if (_init_folder(init) / ENCODER).is_file():
-            load_exported(network, _init_folder(init))
+        if (classifier_folder(init) / ENCODER).is_file():
+            load_exported(network, classifier_folder(init))
         else:
-            load_trained(network, _init_folder(init) / WEIGHTS)
+            load_trained(network, classifier_folder(init) / WEIGHTS)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Can't start from {init} ({first_line(error)}); --init takes a classifier, or a "
@@ -198,18 +185,6 @@ def _start_from(init: str | None, network: Network) -> None:
 
 def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Manifest:
     config = mixture.config
-    known = {
-        k: {"title": c.title, "licence": c.licence} for k, c in catalog().items()
-    } | OWN_SOURCES
-    for source, corpus in (RELABELLED | GRADED).items():
-        title = f"{known[corpus]['title']}, model-labelled as `{source}`"
-        known[source] = known[corpus] | {"title": title}
-    corpora = [known[source] for source in dict.fromkeys([*config.sources(), *mixture.train])]
-    corpora += [TEACHER_CREDIT] * config.severity
-    if config.init and (_init_folder(config.init) / MANIFEST).is_file():
-        # What taught the starting weights keeps its credit.
-        earlier = Manifest.load(_init_folder(config.init)).corpora
-        corpora += [each for each in earlier if each not in corpora]
     return Manifest(
         name=name,
         architecture=config.architecture,
@@ -217,7 +192,7 @@ def _manifest(name: str, mixture: Mixture, heads: list[str], command: str) -> Ma
         revision=config.revision,
         heads=heads,
         lora_layers=config.lora_layers,
-        corpora=corpora,
+        corpora=credits_of(mixture),
         command=command,
         settings=asdict(config),
     )
