@@ -12,13 +12,13 @@ from json_stream.select_tokenizer import default_tokenizer
 
 from safe_dialog.conversation import MAX_TURNS
 from safe_dialog.corpora.files.columns import lowered
-from safe_dialog.corpora.files.decoding import MAX_RECORD_CHARACTERS, Source
 from safe_dialog.corpora.files.joining import SAMPLE
 from safe_dialog.corpora.files.json_rows import Values, conversations_in_values, in_channel
 from safe_dialog.corpora.files.layout import conversation_key
 from safe_dialog.corpora.files.ordering import in_order
 from safe_dialog.corpora.files.records import is_turn
-from safe_dialog.corpora.files.rows import Conversations, Job, numbered_lines
+from safe_dialog.corpora.files.rows import Conversations, Job
+from safe_dialog.corpora.files.source import MAX_RECORD_CHARACTERS, Source, numbered_lines
 from safe_dialog.errors import InputError, first_line
 
 _DECODER = json.JSONDecoder(strict=False)

@@ -10,9 +10,10 @@ from itertools import count
 from pathlib import Path
 
 from safe_dialog.corpora.files.binary_formats import read_parquet, read_workbook
-from safe_dialog.corpora.files.decoding import PARQUET, ZIP, Source, as_text, open_bytes, shown_name
+from safe_dialog.corpora.files.decoding import PARQUET, ZIP, as_text, open_bytes, shown_name
 from safe_dialog.corpora.files.json_formats import read_json, read_json_lines
 from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions
+from safe_dialog.corpora.files.source import Source
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.corpora.files.tables import read_table
 from safe_dialog.corpora.files.text_formats import read_parlai_text, read_plain_text

@@ -1,11 +1,10 @@
-"""What the format readers share: their options, and reading line by line."""
+"""What the format readers share: their options, and the rows that they give."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from safe_dialog.conversation import Conversation
-from safe_dialog.corpora.files.decoding import LineTooLong, Source
 from safe_dialog.errors import InputError, require_choice
 
 # What makes one conversation: each row, the rows with one id, those between blanks, or all.
@@ -54,19 +53,3 @@ Conversations = Iterator[Conversation]
 Fields = dict[str, Any]
 # After its line: a message's fields, a whole conversation, what is wrong, or None for a break.
 Row = tuple[int, Fields | Conversation | InputError | None]
-
-
-def numbered_lines(source: Source) -> Iterator[tuple[int, str]]:
-    """The lines that aren't blank."""
-    while True:
-        number = source.line
-        try:
-            line = source.next_line()
-        except LineTooLong as error:
-            source.bad(number, error)
-            source.skip_line()
-            continue
-        if not line:
-            return
-        if line.strip():
-            yield number, line.strip()

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
 from safe_dialog.corpora.files.columns import ROLE_COLUMNS, column_key, columns_of, id_column
-from safe_dialog.corpora.files.decoding import LineTooLong, Source
 from safe_dialog.corpora.files.joining import SAMPLE, conversations_in
 from safe_dialog.corpora.files.messages import has_attachments
 from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions, Row
+from safe_dialog.corpora.files.source import LineTooLong, Source
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, Header, require_header, split
 from safe_dialog.errors import InputError
 

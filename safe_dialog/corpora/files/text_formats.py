@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from safe_dialog.conversation import MAX_TURNS, Conversation, Turn
-from safe_dialog.corpora.files.decoding import Source
 from safe_dialog.corpora.files.joining import joined
 from safe_dialog.corpora.files.layout import Layout
-from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions, Row, numbered_lines
+from safe_dialog.corpora.files.rows import Conversations, Job, ReadOptions, Row
+from safe_dialog.corpora.files.source import Source, numbered_lines
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN, looks_like_table
 from safe_dialog.errors import InputError
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from safe_dialog.conversation import MAX_TURN_CHARACTERS
-from safe_dialog.corpora.files.decoding import Source
 from safe_dialog.corpora.files.joining import joined
 from safe_dialog.corpora.files.layout import Layout
-from safe_dialog.corpora.files.rows import Conversations, Job, Row, numbered_lines
+from safe_dialog.corpora.files.rows import Conversations, Job, Row
+from safe_dialog.corpora.files.source import Source, numbered_lines
 from safe_dialog.corpora.files.speaker_labels import Label, label_of
 from safe_dialog.corpora.files.speakers import ANSWERERS, KNOWN_ROLES, PEOPLE, has_both_sides
 from safe_dialog.corpora.files.table_header import HEADER_WITHIN

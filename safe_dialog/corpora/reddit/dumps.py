@@ -13,8 +13,8 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
-from safe_dialog.corpora.files.decoding import Source, open_text
-from safe_dialog.corpora.files.rows import numbered_lines
+from safe_dialog.corpora.files.decoding import open_text
+from safe_dialog.corpora.files.source import Source, numbered_lines
 from safe_dialog.corpora.reddit.index import Index
 from safe_dialog.corpora.reddit.items import Item, item_from
 from safe_dialog.errors import InputError, first_line
