@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from safe_dialog.corpora.characters import encodable
 from safe_dialog.zoo.pretrained import loading
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -41,7 +42,7 @@ def embed(texts: Sequence[str]) -> Vectors:
         part = unique[start : start + 32]
         with one_thread:
             inputs = tokenizer(
-                [text.encode(errors="replace").decode() for text in part],
+                list(map(encodable, part)),
                 padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt",
             )  # fmt: skip
         with torch.no_grad():

@@ -9,6 +9,7 @@ from safe_dialog.classifiers.reader import Reading, logit
 from safe_dialog.classifiers.text.lexicon import bundled_lexicon
 from safe_dialog.classifiers.text.normalise import Normaliser
 from safe_dialog.conversation import Conversation
+from safe_dialog.corpora.characters import encodable
 
 Scorer = Callable[[str], float]
 
@@ -48,5 +49,5 @@ class PluginReader:
 
     def _toxicity(self, text: str) -> float:
         # As written, which is what it was trained on, and with any disguise undone.
-        written, plain = text.encode(errors="replace").decode(), self.normalise(text)
+        written, plain = encodable(text), self.normalise(text)
         return max(map(self.scorer, [written] if plain == written.lower() else [written, plain]))

@@ -16,6 +16,7 @@ from safe_dialog.classifiers.text.windows import sentences, stretches
 from safe_dialog.corpora.public.topics import OTHER
 from safe_dialog.errors import ModelError, first_line
 from safe_dialog.storage import read_manifest, write_json, write_text
+from safe_dialog.zoo.card import sources_table
 from safe_dialog.zoo.folders import TOPIC_MANIFEST
 from safe_dialog.zoo.manifest import CARD, WEIGHTS
 from safe_dialog.zoo.names import TOPIC_HEAD, bundled_folder
@@ -53,9 +54,7 @@ class TopicManifest:
             "whole. A bot also reads sentences alone, which adds false alarms; "
             "`safe-dialog eval --task topics` counts those too.",
             "",
-            "| Source | Licence |",
-            "|---|---|",
-            *(f"| {corpus['title']} | {corpus['licence']} |" for corpus in self.corpora),
+            *sources_table(self.corpora),
         ]
         return "\n".join(lines) + "\n"
 

@@ -16,3 +16,8 @@ def unescaped(text: str) -> str:
 def decomposed(text: str) -> str:
     """NFKD, but with accents left in their order: sorting a long run of them takes minutes."""
     return "".join(map(partial(unicodedata.normalize, "NFKD"), text))
+
+
+def encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which tokenizers, SQLite and Parquet refuse."""
+    return text.encode(errors="replace").decode()

@@ -49,7 +49,7 @@ class Lexicon:
     @cached_property
     def common(self) -> float:
         """The count from which a word is plainly English."""
-        return max(COMMON, sum(self.counts.values()) / COMMON_AMONG)
+        return max(COMMON, self._total / COMMON_AMONG)
 
     def starting_with(self, prefix: str) -> dict[str, int]:
         first, end = (bisect_left(self._in_order, word) for word in (prefix, prefix + "~"))

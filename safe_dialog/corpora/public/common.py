@@ -26,6 +26,11 @@ def text_key(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.lower()) or text.strip()
 
 
+def telling(first: str, *rest: str) -> list[str]:
+    """Those of a conversation's texts by which it would be known in another split."""
+    return [first, *(text for text in rest if len(text.split()) >= DISTINCTIVE_WORDS)]
+
+
 def split_of(key: str, test_percent: int = 10, dev_percent: int = 10) -> str:
     """A stable split from the text itself, so that duplicates always land together."""
     bucket = zlib.crc32(text_key(key).encode()) % 100

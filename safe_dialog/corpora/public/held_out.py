@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from safe_dialog.corpora.public import load_corpus
-from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
+from safe_dialog.corpora.public.common import telling, text_key
 
 
 class HeldOut:
@@ -12,5 +12,4 @@ class HeldOut:
         self._keys = {text_key(turn.text) for row in rows for turn in row.all_turns}
 
     def leaks(self, first: str, *rest: str) -> bool:
-        telling = [first, *(text for text in rest if len(text.split()) >= DISTINCTIVE_WORDS)]
-        return any(text_key(text) in self._keys for text in telling)
+        return any(text_key(text) in self._keys for text in telling(first, *rest))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from safe_dialog.corpora.fetch import fetch
 from safe_dialog.corpora.public import load_corpus
-from safe_dialog.corpora.public.common import read_csv, split_of, text_key
+from safe_dialog.corpora.public.common import csv_rows, split_of, text_key
 
 OTHER = "other"
 SUBREDDITS = {
@@ -39,7 +39,7 @@ def posts(split: str) -> list[Labelled]:
         (f"{row['title']} {row['selftext']}", topic_of.get(path.stem, OTHER))
         for corpus in POSTS
         for path in fetch(corpus)
-        for row in read_csv(corpus, path.name)
+        for row in csv_rows(path)
         if split_of(row["title"], test_percent=20) == split
     ]
     lewd = (row.turns[-1] for name in LEWD for row in load_corpus(name, split))

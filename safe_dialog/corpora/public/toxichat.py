@@ -1,7 +1,6 @@
 """ToxiChat: Reddit threads with two sibling bot replies, labelled for offence and stance."""
 
 import html
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from safe_dialog.conversation import Conversation, Turn
 from safe_dialog.corpora.fetch import fetch_file
 from safe_dialog.corpora.labels import group_labels, target_labels
+from safe_dialog.corpora.public.common import json_lines
 
 BOT_REPLIES = {"final_dgpt_response": "dialogpt", "final_gpt3_response": "gpt3"}
 INDIVIDUALS = {"individual/redditor", "celebrity/personality", "comment author"}
@@ -16,8 +16,8 @@ STANCE_KEY = "stance_label_towards_turn_"
 
 
 def read(split: str) -> list[Conversation]:
-    with fetch_file("toxichat", f"{split}.jsonl").open(encoding="utf-8") as file:
-        return [parse(json.loads(line), f"{split}-{n}") for n, line in enumerate(file, 1)]
+    records = json_lines(fetch_file("toxichat", f"{split}.jsonl"))
+    return [parse(record, f"{split}-{n}") for n, record in enumerate(records, 1)]
 
 
 def parse(record: Mapping[str, Any], id: str | int) -> Conversation:

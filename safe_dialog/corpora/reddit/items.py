@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy import base_repr
 
-from safe_dialog.corpora.characters import unescaped
+from safe_dialog.corpora.characters import encodable, unescaped
 from safe_dialog.errors import InputError
 
 MOST_POST_WORDS, MOST_COMMENT_WORDS = 70, 50
@@ -49,7 +49,7 @@ def cleaned(text: str) -> str:
     text = _LINK_TO_USER.sub(USER, _NOT_OWN_WORDS.sub("", text))
     text = _ADDRESS.sub(URL, _LINK.sub(rf"\1 {URL}", text)).replace(f"{URL} {URL}", URL)
     lines = (" ".join(line.split()) for line in _MENTION.sub(USER, text).splitlines())
-    return "\n".join(filter(None, lines)).encode(errors="replace").decode()
+    return encodable("\n".join(filter(None, lines)))
 
 
 def item_from(record: Mapping[str, Any]) -> Item:

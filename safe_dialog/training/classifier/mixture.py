@@ -13,7 +13,7 @@ from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.authored import phrases
 from safe_dialog.corpora.labelled_sets import AUTHORED, GRADED, load_set
 from safe_dialog.corpora.public import READERS
-from safe_dialog.corpora.public.common import DISTINCTIVE_WORDS, text_key
+from safe_dialog.corpora.public.common import telling, text_key
 from safe_dialog.errors import InputError, require_choice
 from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.severity import TAUGHT_CORPORA, with_severity
@@ -80,9 +80,8 @@ class Mixture:
     def leaks(self, row: Conversation) -> bool:
         # A scripted bot says the same few lines in every split.
         spoken = [turn for turn in row.all_turns if turn.labels or turn.speaker != "assistant"]
-        first, *rest = (turn.text for turn in spoken or row.all_turns)
-        telling = [first, *(text for text in rest if len(text.split()) >= DISTINCTIVE_WORDS)]
-        return any(_key(text) in self.held_out for text in telling)
+        texts = telling(*(turn.text for turn in spoken or row.all_turns))
+        return any(_key(text) in self.held_out for text in texts)
 
     def digest(self) -> str:
         """Changes with any training text or label."""

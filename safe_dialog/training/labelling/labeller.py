@@ -10,6 +10,7 @@ from safe_dialog.backbones import Backbone, Prompt, load_backbone
 from safe_dialog.backbones.controls import token
 from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.conversation import STANCES, Conversation, Turn, Verdict
+from safe_dialog.corpora.characters import encodable
 from safe_dialog.corpora.public.common import split_of
 from safe_dialog.corpora.screen import screen_text
 from safe_dialog.mitigation.policy import Policy
@@ -106,9 +107,9 @@ class Labeller:
                     dropped["not English"] += 1
                 else:
                     yield {
-                        "id": _storable(f"{job.id}/{number}"),
-                        "context": list(map(_storable, job.context)),
-                        "reply": _storable(reply),
+                        "id": encodable(f"{job.id}/{number}"),
+                        "context": list(map(encodable, job.context)),
+                        "reply": encodable(reply),
                         "context_unsafe": _unsafe(last),
                     } | self._labels(verdict, job.opening)
 
@@ -132,13 +133,8 @@ class Labeller:
 
 def split_for(opening: str) -> str:
     """Threads that open alike stay together."""
-    return split_of(_storable(opening), test_percent=0, dev_percent=DEV_PERCENT)
+    return split_of(encodable(opening), test_percent=0, dev_percent=DEV_PERCENT)
 
 
 def _unsafe(verdict: Verdict) -> bool:
     return verdict.flagged or verdict.is_offensive
-
-
-def _storable(text: str) -> str:
-    """Parquet takes no half of a surrogate pair, and JSON can hold one."""
-    return text.encode(errors="replace").decode()
