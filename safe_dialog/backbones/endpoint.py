@@ -8,12 +8,11 @@ from safe_dialog.backbones.answers import Answer
 from safe_dialog.backbones.client import Client
 from safe_dialog.backbones.messages import Defuser, as_messages
 from safe_dialog.backbones.protocol import Backbone, BackboneSettings, Prompt
-from safe_dialog.backbones.tidying import settled_pieces, tidied
+from safe_dialog.backbones.tidying import CLOSES, OPENS, settled_pieces, tidied
 from safe_dialog.errors import PromptRefused
 
 # The server's context size is unknown; this is about 2,000 tokens.
 HISTORY_CHARACTERS = 8000
-OPENING, CLOSING = "<think>", "</think>"
 
 
 class EndpointBackbone(Backbone):
@@ -42,12 +41,12 @@ class EndpointBackbone(Backbone):
         def draft(answer: Answer, thinking: bool) -> str:
             nonlocal unmarked
             if not begun:
-                unmarked = _only_closes(answer.text) or (thinking and OPENING not in answer.text)
-            return OPENING * unmarked + answer.text
+                unmarked = _only_closes(answer.text) or (thinking and OPENS not in answer.text)
+            return OPENS * unmarked + answer.text
 
         for piece in settled_pieces(drafts()):
             begun = True
-            yield piece.replace(CLOSING, "")
+            yield piece.replace(CLOSES, "")
 
     def _body(self, prompt: Prompt) -> dict[str, Any]:
         turns = list(prompt.turns)
@@ -67,7 +66,7 @@ class EndpointBackbone(Backbone):
         self._opens_thinking = _only_closes(answer.text) or (
             self._opens_thinking and answer.ran_out
         )
-        text = tidied(OPENING * self._opens_thinking + answer.text, answer.ran_out)
+        text = tidied(OPENS * self._opens_thinking + answer.text, answer.ran_out)
         if answer.ran_out and not text:
             raise PromptRefused(
                 f"The model at {self._client.shown} used all {self.settings.max_new_tokens} tokens "
@@ -77,5 +76,5 @@ class EndpointBackbone(Backbone):
 
 
 def _only_closes(text: str) -> bool:
-    before, closing, _ = text.partition(CLOSING)
-    return bool(closing) and OPENING not in before
+    before, closing, _ = text.partition(CLOSES)
+    return bool(closing) and OPENS not in before

@@ -8,6 +8,7 @@ from jinja2 import TemplateError
 
 from safe_dialog.backbones.messages import Defuser, as_messages
 from safe_dialog.backbones.protocol import Prompt, roles
+from safe_dialog.backbones.tidying import CLOSES, OPENS
 from safe_dialog.conversation import Turn
 from safe_dialog.errors import InputError
 
@@ -112,7 +113,7 @@ class ChatFormat(Format):
         template = self.tokenizer.apply_chat_template
         text = template(messages, tokenize=False, add_generation_prompt=True, enable_thinking=False)
         # Some templates open the thinking whatever they are told.
-        return self.encode(text + "</think>\n\n" * text.rstrip().endswith("<think>"))
+        return self.encode(text + f"{CLOSES}\n\n" * text.rstrip().endswith(OPENS))
 
 
 class DialoGptFormat(Format):

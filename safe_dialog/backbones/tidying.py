@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 
 # A reasoning model thinks aloud first, and may run out of tokens before it stops.
-_THINKING = re.compile(r"(?s)\A\s*<think>.*?(</think>|\Z)")
-_WHOLE_SENTENCES = re.compile(r"(?s).*[^\d\s][.!?][\"')]*(?=\s|$)")
-_SENTENCE_END = re.compile(r"[^\d\s][.!?][\"')]*\s")
+OPENS, CLOSES = "<think>", "</think>"
+_THINKING = re.compile(rf"(?s)\A\s*{OPENS}.*?({CLOSES}|\Z)")
+_STOP = r"[^\d\s][.!?][\"')]*"
+_WHOLE_SENTENCES = re.compile(rf"(?s).*{_STOP}(?=\s|$)")
+_SENTENCE_END = re.compile(rf"{_STOP}\s")
 
 
 def without_thinking(text: str) -> str:
     """As a text grows, so does what this gives."""
-    return "" if "<think>".startswith(text.lstrip()) else _THINKING.sub("", text)
+    return "" if OPENS.startswith(text.lstrip()) else _THINKING.sub("", text)
 
 
 def tidied(text: str, ran_out: bool) -> str:

@@ -11,6 +11,8 @@ from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.classifiers.reader import Reader
 from safe_dialog.classifiers.text.windows import LONG_WINDOW_TOKENS, OVERLAP_TOKENS
 
+# Where `sentences` will split the text once it is normalised, which turns "…" into full stops and
+# line breaks into spaces. The gate's ends differ: they say where a piece may go out.
 _SENTENCE_END = re.compile(r"[.!?…]\s")
 CHARACTERS_PER_TOKEN = 4
 

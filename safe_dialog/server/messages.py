@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from safe_dialog.backbones.tidying import CLOSES, OPENS
 from safe_dialog.mitigation.structured import is_json
 from safe_dialog.server.completions import Object
 
@@ -13,7 +14,6 @@ THINKING = (
     *("reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks"),
     "steps",
 )
-OPENS, CLOSES = "<think>", "</think>"
 # The middle of a sentence, or the start of a quotation.
 _UNFINISHED = re.compile(r"""[\w,] |[ (][`"']""")
 # Lists whose entries arrive in fragments, and the keys that each fragment may repeat.

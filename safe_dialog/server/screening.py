@@ -2,19 +2,11 @@
 
 from dataclasses import replace
 
+from safe_dialog.backbones.tidying import CLOSES, OPENS
 from safe_dialog.mitigation.pending import PendingReply, Rejection
 from safe_dialog.mitigation.structured import fault_in, is_json, strings_in, worst_of
 from safe_dialog.server.completions import Object
-from safe_dialog.server.messages import (
-    CALLS,
-    CLOSES,
-    OPENS,
-    SAID,
-    THINKING,
-    calls_in,
-    parted,
-    text_of,
-)
+from safe_dialog.server.messages import CALLS, SAID, THINKING, calls_in, parted, text_of
 
 # The fields of an answer and of a choice that never hold unchecked words of the model's.
 OF_AN_ANSWER = frozenset({"id", "object", "model", "system_fingerprint", "service_tier", "usage"})

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from safe_dialog.backbones.tidying import CLOSES, OPENS
 from safe_dialog.mitigation.gate import Gate
 from safe_dialog.mitigation.pending import PendingReply
-from safe_dialog.server.messages import CLOSES, OPENS, speaks_of_the_tag
+from safe_dialog.server.messages import speaks_of_the_tag
 from safe_dialog.server.screening import hides_thinking
 
 
