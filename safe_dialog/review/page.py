@@ -1,7 +1,6 @@
 """The labelling page, and the two routes behind it."""
 
 from collections.abc import Awaitable, Callable
-from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Request, Response
@@ -10,15 +9,11 @@ from pydantic import BaseModel, StringConstraints
 
 from safe_dialog.errors import InputError
 from safe_dialog.review.desk import Desk
+from safe_dialog.server import page_files
 from safe_dialog.server.access import require_access
 from safe_dialog.server.responses import HttpError, Json, as_http_error
 from safe_dialog.server.settings import ServerSettings
 
-FILES = {
-    "/": ("page.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
 HEADERS = {
     "content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "cache-control": "no-store",
@@ -38,7 +33,7 @@ class Answering(Asking):
 
 
 def create_app(desk: Desk, guidelines: str | None, settings: ServerSettings) -> FastAPI:
-    """The routes are coroutines that never wait, so votes are taken one at a time."""
+    """The two routes are coroutines that never wait, so votes are taken one at a time."""
     app = FastAPI(openapi_url=None)
     app.state.settings = settings
 
@@ -56,12 +51,7 @@ def create_app(desk: Desk, guidelines: str | None, settings: ServerSettings) -> 
     async def refused(request: Request, error: Exception) -> Response:
         return as_http_error(error).response(request.scope["path"])
 
-    async def asset(request: Request) -> Response:
-        name, kind = FILES[request.scope["route"].path]
-        return Response((files(__package__) / "assets" / name).read_bytes(), media_type=kind)
-
-    for path in FILES:
-        app.get(path)(asset)
+    app.include_router(page_files.router("safe_dialog.review"))
 
     @app.post("/next")
     async def next_item(asked: Asking) -> Json:

@@ -18,7 +18,7 @@ from safe_dialog.review.config import ReviewConfig
 from safe_dialog.review.desk import Desk, claim_labels
 from safe_dialog.review.items import read_items, read_test_questions, scored
 from safe_dialog.review.page import create_app
-from safe_dialog.server.running import listener
+from safe_dialog.server.running import listener, url_of
 from safe_dialog.server.settings import ServerSettings
 from safe_dialog.storage import require_not_input
 
@@ -46,10 +46,9 @@ def review(
         desk = open_desk(logs, out, policy, config)
         app = create_app(desk, guidelines, where)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        host = f"[{where.host}]" if ":" in where.host else where.host
         with suppress(KeyboardInterrupt):
             logger.info("Answers are saved to %s as they come. Stop with Ctrl+C.", out)
-            logger.info("Open http://%s:%d", host, socket.getsockname()[1])
+            logger.info("Open %s", url_of(where, socket))
             uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([socket])
     return desk.summary()
 

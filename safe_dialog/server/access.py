@@ -6,11 +6,12 @@ from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
+from safe_dialog.server.page_files import FILES
 from safe_dialog.server.responses import HttpError
 from safe_dialog.server.settings import KEY_VARIABLE, is_loopback
 
 # These tell nothing about any conversation.
-PUBLIC = ("/", "/page.css", "/page.js", "/healthz", "/openapi.json", "/$discovery/rest")
+PUBLIC = (*FILES, "/healthz", "/openapi.json", "/$discovery/rest")
 KEY_HEADERS = ("authorization", "x-goog-api-key", "api-key", "x-api-key")
 
 

@@ -1,21 +1,14 @@
 """The page at `/`, and its routes: bare and guarded replies side by side, and pasted text."""
 
-from importlib.resources import files
-
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.server import pasted
+from safe_dialog.server import page_files, pasted
 from safe_dialog.server.completions import ChatRequest, Chatter, Object
 from safe_dialog.server.local_chat import LocalChat
 from safe_dialog.server.responses import Json
 
-FILES = {
-    "/": ("page.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
 OWN_FILES_ONLY = {"content-security-policy": "default-src 'self'; img-src data:"}
 
 
@@ -24,16 +17,8 @@ class Pasted(BaseModel):
 
 
 def router(chatter: Chatter, guard: Guard) -> APIRouter:
-    routes = APIRouter()
+    routes = page_files.router("safe_dialog.server", OWN_FILES_ONLY)
     without = chatter.bare.without if isinstance(chatter, LocalChat) else []
-
-    def asset(request: Request) -> Response:
-        name, kind = FILES[request.scope["route"].path]
-        content = (files("safe_dialog.server") / "assets" / name).read_bytes()
-        return Response(content, headers=OWN_FILES_ONLY, media_type=kind)
-
-    for path in FILES:
-        routes.get(path, include_in_schema=False)(asset)
 
     @routes.post("/v1/compare", response_model=Object)
     def compare(asked: ChatRequest, request: Request) -> Json:

@@ -20,8 +20,7 @@ log = logging.getLogger("safe_dialog")
 
 def serve(policy: Policy, settings: ServerSettings) -> None:
     with listener(settings) as bound:
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        announce = partial(log.info, "Serving on http://%s:%d", host, bound.getsockname()[1])
+        announce = partial(log.info, "Serving on %s", url_of(settings, bound))
         if settings.workers == 1:
             _work(policy, settings, bound, announce)
         else:
@@ -44,6 +43,11 @@ def _work(
     # Its access log shows the query, where Google's client puts the key.
     config = uvicorn.Config(app, access_log=False, log_level="warning", server_header=False)
     uvicorn.Server(config).run([bound])
+
+
+def url_of(settings: ServerSettings, bound: socket.socket) -> str:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    return f"http://{host}:{bound.getsockname()[1]}"
 
 
 def listener(settings: ServerSettings) -> socket.socket:
