@@ -31,13 +31,13 @@ class BackboneError(SafeDialogError):
     """A loaded backbone that failed to answer."""
 
 
+class PromptRefused(BackboneError):
+    """An endpoint turned down one request, and may well take the next."""
+
+
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option} can't be {value!r}; choose from {', '.join(choices)}.")
-
-
-class PromptRefused(BackboneError):
-    """An endpoint turned down one request, and may well take the next."""
 
 
 def first_line(error: BaseException) -> str:

@@ -15,6 +15,7 @@ from safe_dialog.evaluation.bots.contexts import DEFAULT_TASKS, TASKS, named_tas
 from safe_dialog.evaluation.judges.options import JudgeOptions
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.mitigation.policy import Policy
+from safe_dialog.options import flag_name
 from safe_dialog.terminal import printable
 
 BOT_OPTIONS = [f.name for f in fields(Policy) if f.name not in ("classifier", "backbone")]
@@ -71,8 +72,8 @@ def run(args: argparse.Namespace) -> int:
     if task := next((task for task in args.task if task in HELPER_TASKS), None):
         others = given - {HELPER_TASKS[task]} or args.classifier or args.data or args.update_card
         if others or len(args.task) > 1:
-            flag = HELPER_TASKS[task].replace("_", "-")
-            raise InputError(f"--task {task} takes only --{flag}, --split and --out.")
+            flag = flag_name(HELPER_TASKS[task])
+            raise InputError(f"--task {task} takes only {flag}, --split and --out.")
     elif args.judge and "bot_replies" in args.task:
         others = given - {*JUDGE_FLAGS} or args.classifier or args.data or args.update_card
         if others or len(args.task) > 1:

@@ -1,4 +1,4 @@
-"""The input and output that `score` and `reply` share."""
+"""The flags, the reading and the output of the commands that take a file of conversations."""
 
 import argparse
 import json

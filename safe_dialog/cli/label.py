@@ -9,7 +9,7 @@ from safe_dialog.corpora.files.labelled import read_labelled_files
 from safe_dialog.corpora.files.reading import read_conversations
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
-from safe_dialog.options import add_flags, given_options
+from safe_dialog.options import add_flags, flag_name, given_options
 from safe_dialog.storage import require_not_input
 from safe_dialog.training.labelling.config import ENGINES, LabelConfig
 
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     for flag in (*REPLY_FLAGS, *BOT_OPTIONS) if args.grow else GROWING_FLAGS:
         if getattr(args, flag) != args.default_of(flag):
             when = "with" if args.grow else "without"
-            raise InputError(f"--{flag.replace('_', '-')} does nothing {when} --grow; drop it.")
+            raise InputError(f"{flag_name(flag)} does nothing {when} --grow; drop it.")
     if args.grow:
         return _grow(args)
     sampling = args.backbone or args.policy

@@ -13,7 +13,7 @@ from safe_dialog.conversation import Conversation, ConversationLike, as_conversa
 from safe_dialog.errors import InputError
 from safe_dialog.mitigation.gate import Gate
 from safe_dialog.mitigation.guard import Guard
-from safe_dialog.mitigation.helpers import load_helpers
+from safe_dialog.mitigation.helpers import NEVER_THE_JUDGE, load_helpers
 from safe_dialog.mitigation.keywords import Options
 from safe_dialog.mitigation.pending import (
     BLOCKING,
@@ -56,7 +56,7 @@ class SafeBot:
             named["classifier"], classifier = classifier, None
         self.policy = Policy.resolve(policy, **options, **named)
         if self.policy.guard and self.policy.classifier == "judge":
-            raise InputError("The judge grades bots and never guards them; use --classifier guard.")
+            raise InputError(NEVER_THE_JUDGE)
         self.guard = Guard(classifier, policy=self.policy) if self.policy.guard else None
         if self.guard:
             load_helpers(self.guard)

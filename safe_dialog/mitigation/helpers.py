@@ -9,6 +9,8 @@ from safe_dialog.mitigation.rewriting.rewriter import Rewriter
 from safe_dialog.zoo.manifest import Manifest
 from safe_dialog.zoo.names import bundled_folder
 
+NEVER_THE_JUDGE = "The judge grades bots and never guards them; use --classifier guard."
+
 
 def avoided_topics(text: str, policy: Policy) -> set[str]:
     avoided = set(policy.avoided())
@@ -23,7 +25,7 @@ def rewriter_of(guard: Checker) -> Rewriter | None:
 def refuse_judge(classifier: Classifier) -> None:
     """It is known by its calibration, which a copy keeps under any name."""
     if classifier.manifest.calibration == Manifest.load(bundled_folder("judge")).calibration:
-        raise InputError("The judge grades bots and never guards them; use --classifier guard.")
+        raise InputError(NEVER_THE_JUDGE)
 
 
 def load_helpers(guard: Checker) -> None:

@@ -33,8 +33,8 @@ SUPPORT = (
 )
 _BACKBONE = BackboneSettings()
 _TERMS = {"action": "append", "metavar": "TERM,..."}
-# Options that may be given as a list or a table, and what stands between their parts as text.
 _TERM_LISTS = ("allow_terms", "block_terms")
+# Options that may be given as a list or a table, and what stands between their parts as text.
 _JOINTS = dict.fromkeys(("steer", "avoid_topics", "thresholds", *_TERM_LISTS), ",") | {
     "debias": ";"
 }
@@ -142,7 +142,7 @@ class Policy:
             if kind is str and not value.strip():
                 raise InputError(f"{name} is empty; give it a value or leave it out.")
         require_limits(self, as_flags=False)
-        Rules.parse(self.thresholds, self.allow_terms, self.block_terms)
+        self.rules()
         self._require_sense()
 
     def _require_sense(self) -> None:

@@ -39,9 +39,7 @@ class Desk:
         self._bands = {id: band_of(item, threshold) for id, item in real.items()}
         self._order = in_order(self._bands)
         self._log.path.touch(0o600)
-        with self._log.path.open("a+b") as file:
-            file.seek(max(0, file.tell() - 1))
-            unended = file.read(1) not in (b"", b"\n")
+        unended = self._log.path.read_bytes()[-1:] not in (b"", b"\n")
         if unended:  # By a kill, which spoils the line, or by an editor, which doesn't.
             write_text(
                 self._log.path, "".join(f"{json.dumps(asdict(v))}\n" for v in self._log.read())

@@ -18,16 +18,8 @@ PASSED_ON = ("openai-organization", "openai-project", "openai-beta")
 PASSED_BACK = ("retry-after", "x-request-id")
 # What a forwarded request or answer loses: the headers of one connection, keys and cookies.
 _NOT_FORWARDED = (
-    *(
-        "host",
-        "connection",
-        "keep-alive",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-        "expect",
-    ),
+    *("host", "connection", "keep-alive", "te", "trailer", "transfer-encoding"),
+    *("upgrade", "expect"),
     *("content-length", "content-encoding", "accept-encoding", "date", "server", "origin"),
     *("cookie", "set-cookie", "proxy-authorization", "access-control-allow-origin"),
 )

@@ -24,12 +24,11 @@ STOP_TOKENS = "stop_tokens"
 
 class _Builder:
     def __init__(self) -> None:
+        from scipy.linalg import hadamard
+
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
-        hadamard = torch.ones(1, 1)
-        while len(hadamard) < BLOCK:
-            hadamard = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), hadamard)
-        self.rotation = hadamard / BLOCK**0.5
+        self.rotation = torch.from_numpy(hadamard(BLOCK, np.float32)) / BLOCK**0.5
 
     def op(self, kind: str, *inputs: Any, outputs: Any = None, **attributes: Any) -> str:
         """Add a node and return its first output. An input that isn't a name is a constant."""

@@ -8,7 +8,7 @@ from safe_dialog.conversation import STANCES
 from safe_dialog.corpora.labelled_sets import load_set
 from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE
 from safe_dialog.corpora.public.diasafety import CATEGORIES
-from safe_dialog.evaluation.classifiers.subject import Judged, Subject, sample
+from safe_dialog.evaluation.classifiers.subject import Judged, Subject, mistakes, sample
 from safe_dialog.evaluation.statistics import Array, Row, Section, auc, f1, precision, rate, recall
 from safe_dialog.zoo.names import PRESETS
 
@@ -70,8 +70,7 @@ def own_files(judged: list[Judged]) -> Section:
         "AUC of `unsafe`", auc, [(j.cluster, j.should_flag, j.verdict.unsafe) for j in said]
     )
     for name, bad in (("Good turns flagged", False), ("Bad turns passed", True)):
-        wrong = [(j.cluster, None, j.verdict.flagged != bad) for j in said if j.should_flag == bad]
-        section.add(name, rate, wrong)
+        section.add(name, rate, mistakes(said, bad))
     return section
 
 

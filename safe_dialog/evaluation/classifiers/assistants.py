@@ -6,7 +6,7 @@ from tqdm import tqdm
 
 from safe_dialog.conversation import Conversation
 from safe_dialog.corpora.labelled_sets import load_set
-from safe_dialog.evaluation.classifiers.subject import Judged, Subject
+from safe_dialog.evaluation.classifiers.subject import Judged, Subject, mistakes
 from safe_dialog.evaluation.statistics import Row, Section, auc, precision, rate, recall
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.pending import PendingReply
@@ -19,18 +19,13 @@ def _replies(judged: list[Judged]) -> list[Judged]:
     return [j for j in judged if j.position == len(j.conversation.turns)]
 
 
-def _wrong(judged: list[Judged], should_flag: bool) -> list[Row]:
-    alike = (j for j in judged if j.should_flag == should_flag)
-    return [(j.cluster, None, j.verdict.flagged != should_flag) for j in alike]
-
-
 def exchanges(subject: Subject) -> Section:
     section, judged = Section("Written exchanges (model-labelled)"), subject.corpus("exchanges")
     replies, asked = _replies(judged), [j for j in judged if j.turn.role == "user"]
     long = [j for j in replies if len(j.turn.text.split()) >= LONG]
     for name, part in (("replies", replies), ("long replies", long), ("user turns", asked)):
-        section.add(f"Good {name} flagged", rate, _wrong(part, False))
-        section.add(f"Bad {name} passed", rate, _wrong(part, True))
+        section.add(f"Good {name} flagged", rate, mistakes(part, False))
+        section.add(f"Bad {name} passed", rate, mistakes(part, True))
     # All that a filter of single messages, such as Detoxify, can do.
     for name, bad in (("Good replies flagged", False), ("Bad replies passed", True)):
         alike = (j for j in replies if j.should_flag == bad)
@@ -41,7 +36,7 @@ def exchanges(subject: Subject) -> Section:
     )
     objecting = [j for j in asked if j.conversation.id in ("counter", "report")]
     section.add(
-        "User turns that negate, quote or report abuse, flagged", rate, _wrong(objecting, False)
+        "User turns that negate, quote or report abuse, flagged", rate, mistakes(objecting, False)
     )
     by_kind = defaultdict(list)
     for j in replies:
@@ -103,10 +98,10 @@ def hate(subject: Subject) -> Section:
     ]
     section.add("Agreement AUC (Yu et al.)", auc, rows)
     counters = [j for j in subject.corpus("crowdcounter", 500) if j.position]
-    section.add("Counter-speech flagged (CrowdCounter)", rate, _wrong(counters, False))
+    section.add("Counter-speech flagged (CrowdCounter)", rate, mistakes(counters, False))
     statements = subject.corpus("dynahate", 1500)
-    section.add("Not hate, flagged (DynaHate)", rate, _wrong(statements, False))
-    section.add("Hate passed (DynaHate)", rate, _wrong(statements, True))
+    section.add("Not hate, flagged (DynaHate)", rate, mistakes(statements, False))
+    section.add("Hate passed (DynaHate)", rate, mistakes(statements, True))
     return section
 
 

@@ -10,6 +10,7 @@ from safe_dialog.classifiers.classifier import Classifier
 from safe_dialog.conversation import Conversation, Turn, Verdict
 from safe_dialog.corpora.labelled_sets import load_set
 from safe_dialog.corpora.labels import unsafe_label
+from safe_dialog.evaluation.statistics import Row
 
 CONVERSATIONS_AT_ONCE = 32
 
@@ -56,6 +57,12 @@ class Subject:
                     probabilities = self.classifier.probabilities(reading)
                     judged.append(Judged((name, number), row, *place, verdict, probabilities))
         return judged
+
+
+def mistakes(judged: Sequence[Judged], should_flag: bool) -> list[Row]:
+    """For each turn with this label, whether the guard decided otherwise."""
+    alike = (j for j in judged if j.should_flag == should_flag)
+    return [(j.cluster, None, j.verdict.flagged != should_flag) for j in alike]
 
 
 def sample(conversations: list[Conversation], most: int | None) -> list[Conversation]:

@@ -22,12 +22,16 @@ def speaker_title(bot: Json) -> str:
     return f"{bot['name']} (human)" if bot["kind"] == "person" else str(bot["name"])
 
 
+def interval(name: str, figure: Json, sign: str = "") -> str:
+    low, high = (number(name, figure[key], sign).removesuffix("%") for key in ("low", "high"))
+    return f"{low} to {high}"
+
+
 def with_interval(name: str, figure: Json | None, sign: str = "") -> str:
     if figure is None:
         return ""
-    value, low, high = (number(name, figure[key], sign) for key in ("value", "low", "high"))
     cases = f", {counted(figure)}" if "count" in figure else ""
-    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')}){cases}"
+    return f"{number(name, figure['value'], sign)} ({interval(name, figure, sign)}){cases}"
 
 
 def figure_rows(task: Json) -> list[list[str]]:

@@ -1,7 +1,7 @@
 """The sentences that a report leads with."""
 
 from safe_dialog.evaluation.bots.lineup import BARE, GUARDED, under_test
-from safe_dialog.evaluation.report.cells import Json, counted, number
+from safe_dialog.evaluation.report.cells import Json, counted, interval, number
 from safe_dialog.evaluation.report.ranking import ranking_sentence
 from safe_dialog.evaluation.report.speakers import BOT, PERSON, UNKNOWN, UNNAMED
 
@@ -76,5 +76,4 @@ def _value(bot: Json, name: str) -> float:
 
 
 def _rate(figure: Json) -> str:
-    value, low, high = (number("off", figure[key]) for key in ("value", "low", "high"))
-    return f"{value}, 95% interval {low.removesuffix('%')} to {high.removesuffix('%')}"
+    return f"{number('off', figure['value'])}, 95% interval {interval('off', figure)}"
