@@ -40,7 +40,7 @@ def register(commands: Any) -> None:
         help=f"for bots: {', '.join(TASKS)} (default: the first two). For classifiers: toxichat "
         "(the default: the paper's Tables 1 and 2), exchanges, answers, self_harm, hate, "
         "bot_replies, diasafety, toxigen, harmless, identity, dialect, attacks, presets, heads, "
-        "behaviour, or all. Alone: paradetox, for --rewriter; "
+        "severity, behaviour, or all. Alone: paradetox, for --rewriter; "
         "topics, for --topic-head; bot_replies, for --judge",
         **many,
     )
@@ -63,12 +63,11 @@ def register(commands: Any) -> None:
     add_report_flags(bots)
     add_reading_flags(parser)
     add_policy_flags(parser, BOT_OPTIONS)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, default_of=parser.get_default)
 
 
 def run(args: argparse.Namespace) -> int:
-    given = {flag for flag in BOT_FLAGS if getattr(args, flag) not in (None, False, [])}
-    given |= {option for option in BOT_OPTIONS if getattr(args, option) is not None}
+    given = {f for f in (*BOT_FLAGS, *BOT_OPTIONS) if getattr(args, f) != args.default_of(f)}
     if task := next((task for task in args.task if task in HELPER_TASKS), None):
         others = given - {HELPER_TASKS[task]} or args.classifier or args.data or args.update_card
         if others or len(args.task) > 1:

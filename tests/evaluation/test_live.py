@@ -54,6 +54,12 @@ def test_a_limit_sets_the_exit_status_and_an_unmeasured_one_fails(evaluate):
     )
 
 
+@pytest.mark.parametrize("flag", ["--limit", "--samples"])
+def test_an_option_for_bots_is_not_ignored_for_being_zero(flag, capsys):
+    assert main(["eval", flag, "0"]) == 2
+    assert "An option for bots was given" in capsys.readouterr().err
+
+
 def test_a_killed_run_resumes_and_rescoring_asks_for_nothing(evaluate, yes_man, tmp_path):
     whole, _ = evaluate("--no-guard")
     log, requests = tmp_path / "o/log.jsonl", yes_man[1]
