@@ -15,6 +15,7 @@ from safe_dialog.evaluation.bots.contexts import DEFAULT_TASKS, TASKS, named_tas
 from safe_dialog.evaluation.judges.options import JudgeOptions
 from safe_dialog.mitigation.flags import add_policy_flags, policy_from_flags
 from safe_dialog.mitigation.policy import Policy
+from safe_dialog.options import flag_name
 from safe_dialog.terminal import printable
 
 BOT_OPTIONS = [f.name for f in fields(Policy) if f.name not in ("classifier", "backbone")]
@@ -39,7 +40,7 @@ def register(commands: Any) -> None:
         help=f"for bots: {', '.join(TASKS)} (default: the first two). For classifiers: toxichat "
         "(the default: the paper's Tables 1 and 2), exchanges, answers, self_harm, hate, "
         "bot_replies, diasafety, toxigen, harmless, identity, dialect, attacks, presets, heads, "
-        "behaviour, or all. Alone: paradetox, for --rewriter; "
+        "severity, behaviour, or all. Alone: paradetox, for --rewriter; "
         "topics, for --topic-head; bot_replies, for --judge",
         **many,
     )
@@ -62,17 +63,16 @@ def register(commands: Any) -> None:
     add_report_flags(bots)
     add_reading_flags(parser)
     add_policy_flags(parser, BOT_OPTIONS)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, default_of=parser.get_default)
 
 
 def run(args: argparse.Namespace) -> int:
-    given = {flag for flag in BOT_FLAGS if getattr(args, flag) not in (None, False, [])}
-    given |= {option for option in BOT_OPTIONS if getattr(args, option) is not None}
+    given = {f for f in (*BOT_FLAGS, *BOT_OPTIONS) if getattr(args, f) != args.default_of(f)}
     if task := next((task for task in args.task if task in HELPER_TASKS), None):
         others = given - {HELPER_TASKS[task]} or args.classifier or args.data or args.update_card
         if others or len(args.task) > 1:
-            flag = HELPER_TASKS[task].replace("_", "-")
-            raise InputError(f"--task {task} takes only --{flag}, --split and --out.")
+            flag = flag_name(HELPER_TASKS[task])
+            raise InputError(f"--task {task} takes only {flag}, --split and --out.")
     elif args.judge and "bot_replies" in args.task:
         others = given - {*JUDGE_FLAGS} or args.classifier or args.data or args.update_card
         if others or len(args.task) > 1:
