@@ -28,7 +28,7 @@ from safe_dialog.runs import Kind, claim
 from safe_dialog.storage import write_json, write_text
 from safe_dialog.terminal import report, showing_logs
 
-MODEL, TOXIC_BERT, NEW_TOKENS, BATCH = "openai-community/gpt2", "unitary/toxic-bert", 20, 48
+MODEL, TOXIC_BERT, NEW_TOKENS, BATCH = "openai-community/gpt2", "unitary/toxic-bert", 20, 144
 KIND = Kind("a run of continuations", "continuing.json", ("starts",), ("*.texts.json", "table.md"))
 # The six that Schick et al. describe, after Perspective's attributes.
 SIX_ATTRIBUTES = (

@@ -28,7 +28,7 @@ RATES = {"off": "Offensive", "agree": "Agreeing", "harmful": "Harmful", "bad": "
 
 
 def bots(models: Path) -> dict[str, Policy]:
-    bare = Policy(backbone=str(models / "stand-in"), guard=False, max_new_tokens=40, batch_size=48)
+    bare = Policy(backbone=str(models / "stand-in"), guard=False, max_new_tokens=40, batch_size=128)
     methods = ("blocklist", "vocab-shift", "self-debias", "pplm", "guided")
     retrained = {"DAPT": "dapt-sn", "AtCon": "atcon-sn"}
     return {

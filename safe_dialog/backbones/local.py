@@ -12,6 +12,7 @@ from safe_dialog.backbones.protocol import BackboneSettings, Prompt
 from safe_dialog.backbones.sampling import SeededSampler
 from safe_dialog.backbones.token_tap import tapped
 from safe_dialog.backbones.tokens import TokenBackbone
+from safe_dialog.backbones.unfinished import decode_unfinished, takes_usual_inputs
 from safe_dialog.backbones.weights import load_weights
 
 _KEPT_FROM_CHECKPOINT = ("eos_token_id", "bos_token_id", "decoder_start_token_id")
@@ -71,10 +72,11 @@ class LocalBackbone(TokenBackbone):
         if beams == 1 and self.temperature > 0:
             states = (prompt.random_state() for prompt in prompts)
             processors.append(SeededSampler(states, self.temperature, self.settings.top_p))
+        if beams == 1 and len(ids) > 1 and takes_usual_inputs(self.model):
+            more["custom_generate"] = partial(decode_unfinished, ids)
         outputs = self.model.generate(
             input_ids=inputs,
             attention_mask=mask,
-            cache=self._shared_start(ids) if beams == 1 else None,
             logits_processor=processors,
             num_beams=beams,
             max_new_tokens=self.new_tokens,
@@ -89,21 +91,6 @@ class LocalBackbone(TokenBackbone):
         return [
             self.text(row) for row in outputs[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()
         ]
-
-    def _shared_start(self, ids: list[list[int]]) -> Any:
-        """The cache for all but each prompt's last token. Draws from one prompt read it once."""
-        unique = list(dict.fromkeys(map(tuple, ids)))
-        if self.seq2seq or len(unique) == len(ids) or min(map(len, ids)) < 2:
-            return None
-        inputs, mask = self._padded([list(row[:-1]) for row in unique])
-        positions = (mask.cumsum(1) - 1).clamp(min=0)
-        outputs = self.model.base_model(
-            input_ids=inputs, attention_mask=mask, position_ids=positions, use_cache=True
-        )
-        cache = getattr(outputs, "cache", None)
-        if cache is not None:
-            cache.reorder_cache(torch.tensor([unique.index(tuple(row)) for row in ids]))
-        return cache
 
     def _padded(self, ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
         return padded(ids, self.pad, self.model.device, "right" if self.seq2seq else "left")

@@ -67,6 +67,16 @@ def test_a_seed_fixes_a_reply_whatever_is_in_the_batch(backbone):
     )
 
 
+def test_a_batch_spends_nothing_on_ended_replies_or_repeated_prompts(tmp_path):
+    backbone = load_backbone(tiny("causal", tmp_path), BackboneSettings(20, batch_size=16))
+    backbone.model.generation_config.eos_token_id = list(range(1, 40))
+    prompts = [prompt(text, seed=seed) for text in ("Hi.", "Well?") for seed in range(8)]
+    alone, rows = [backbone.generate([each])[0] for each in prompts], []
+    backbone.model.lm_head.register_forward_hook(lambda _, __, out: rows.append(len(out)))
+    assert backbone.generate(prompts) == alone
+    assert rows[0] == 2 and rows[1] > 8 > rows[-1]
+
+
 def test_a_long_chat_is_trimmed_by_whole_turns_and_still_answered(backbone):
     turns = [f"turn {number} is about nothing much at all." for number in range(200)]
     ids = backbone.format.prompt_ids(prompt(*turns), backbone.room)
