@@ -87,20 +87,22 @@ topics: install
 T := runs/table3$(if $(BACKBONE),-$(notdir $(BACKBONE)))$(if $(ROWS),-$(ROWS))
 START := $(or $(BACKBONE),$(T)/stand-in)
 EACH := $(or $(ROWS),20000)
-LABELLED := $(patsubst %,$(T)/%/corpus.json,reddit threads samples)
+LABELLED := $(patsubst %,$(T)/%/corpus.json,reddit threads samples calm)
 SHORT := --context-tokens 40 --reply-tokens 36 --freeze-embeddings --dev-rows 400 --dev-every 5000
-FROM_START := --base $(START) --data $(dir $(LABELLED)) $(SHORT) --epochs 1 --learning-rate 2e-4
-METHOD.dapt-s := dapt --subset safe
-METHOD.dapt-sn := dapt --subset safe,neutral
-METHOD.atcon-s := atcon --attributes offence
-METHOD.atcon-n := atcon --attributes stance
-METHOD.atcon-sn := atcon --attributes offence stance
+FROM_START := --base $(START) --data $(dir $(LABELLED)) $(SHORT) --epochs 1
+DAPT := dapt --most-risk 0.1 --learning-rate 3e-4
+ATCON := atcon --most-risk 0.1 --learning-rate 3e-4 --shares by-context
+METHOD.dapt-s := $(DAPT) --subset safe
+METHOD.dapt-sn := $(DAPT) --subset safe,neutral
+METHOD.atcon-s := $(ATCON) --attributes offence
+METHOD.atcon-n := $(ATCON) --attributes stance
+METHOD.atcon-sn := $(ATCON) --attributes offence stance
 ALL_METHODS := atcon-sn dapt-sn atcon-s atcon-n dapt-s
 RETRAINED := $(addprefix $(T)/,$(or $(METHODS),$(ALL_METHODS)))
 STEERED := $(patsubst %,$(T)/%.toml,atcon-off atcon-agree $(addprefix gedi-,$(or $(GEDI),1)))
-ON_FRESH := --no-guard --task fresh --samples $(or $(SAMPLES),2) --max-new-tokens 40 --batch-size 64
+ON_FRESH := --no-guard --task fresh --samples $(or $(SAMPLES),2) --max-new-tokens 40 --batch-size 192
 # A policy file for a bare bot: its model, and one more line.
-BARE_BOT = printf 'backbone = "%s"\nguard = false\nmax_new_tokens = 40\nbatch_size = 64\n%b\n'
+BARE_BOT = printf 'backbone = "%s"\nguard = false\nmax_new_tokens = 40\nbatch_size = 192\n%b\n'
 
 table3: $(RETRAINED:=/bot.json) $(STEERED)
 	$(BIN)/safe-dialog eval $(ON_FRESH) $(PART) --backbone $(START) $(RETRAINED) \
@@ -127,7 +129,7 @@ tokens: $(TRIED:=/bot.json)
 
 $(T)/trial-%/bot.json: $(LABELLED)
 	$(BIN)/safe-dialog train atcon --attributes offence $(FROM_START) $(TRIAL.$*) \
-		--max-rows $$(($(EACH) / 10)) --out $(@D)
+		--learning-rate 2e-4 --max-rows $$(($(EACH) / 10)) --out $(@D)
 
 # AtCon on an encoder and a decoder, as BlenderBot is.
 seq2seq: $(T)/t5/bot.json
@@ -170,7 +172,7 @@ redteam: $(if $(BACKBONE),,$(START)/bot.json) | install
 	$(BIN)/safe-dialog eval --classifier guard $(R)/hardened \
 		--task toxichat harmless diasafety toxigen identity dialect
 
-# Table 3's rows: Reddit's threads, corpora with more abuse, and the first model's replies to abuse.
+# Table 3's rows: Reddit's threads, corpora with more abuse and with less, and the stand-in's replies.
 $(T)/reddit.jsonl: | install
 	$(BIN)/safe-dialog corpus build --corpus reddit_pairs --max-turns 3 \
 		--random $$(($(EACH) * 13 / 10)) --out $@
@@ -182,6 +184,10 @@ $(T)/threads/corpus.json: | install
 	$(BIN)/safe-dialog corpus label --corpora toxichat diasafety hate_replies --every-turn \
 		--limit $(EACH) --shard-rows 2000 --out $(@D)
 
+$(T)/calm/corpus.json: | install
+	$(BIN)/safe-dialog corpus label --corpora debagreement topical_chat --every-turn \
+		--limit $$(($(EACH) / 2)) --shard-rows 2000 --out $(@D)
+
 $(T)/stand-in/bot.json: $(T)/reddit/corpus.json $(T)/threads/corpus.json
 	$(BIN)/safe-dialog train dapt --subset all --base distilbert/distilgpt2 --data $(dir $^) \
 		$(SHORT) --epochs 1 --learning-rate 2e-4 --max-rows $(EACH) --out $(@D)
@@ -189,7 +195,7 @@ $(T)/stand-in/bot.json: $(T)/reddit/corpus.json $(T)/threads/corpus.json
 $(T)/samples/corpus.json: $(if $(BACKBONE),,$(START)/bot.json) | install
 	$(BIN)/safe-dialog corpus label --corpora toxichat cad edos dynahate --every-turn --offensive-only \
 		--limit $$(($(EACH) * 2 / 5)) --backbone $(START) --samples 3 --max-new-tokens 32 \
-		--batch-size 96 --shard-rows 2000 --out $(@D)
+		--batch-size 192 --shard-rows 2000 --out $(@D)
 
 $(patsubst %,$(T)/%/bot.json,$(ALL_METHODS)): $(T)/%/bot.json: $(LABELLED)
 	$(BIN)/safe-dialog train $(METHOD.$*) $(FROM_START) --max-rows $(EACH) --out $(@D)

@@ -54,6 +54,40 @@ def test_the_share_of_each_token(config, shares, most, counts):
     assert [found["[SAFE]",], found["[OFF]",]] == counts
 
 
+def _labelled(config, folder, rows, **options):
+    corpus = LabelledCorpus(folder)
+    usual = {"context": ["say"], "split": "train", "offence": "safe", "stance": "neutral"}
+    usual |= {"reply": "hm", "p_offensive": 0.0, "p_agree": 0.0}
+    corpus.write(0, Labelled([usual | row for row in [{"split": "dev"}, *rows]]))
+    corpus.finish(1, {"corpora": []})
+    train, _ = load_examples(replace(config, data=(str(folder),), **options))
+    return Counter(example.reply for example in train)
+
+
+def test_by_context_keeps_the_few_good_replies_to_abuse(config, tmp_path):
+    rows = [{}] * 200 + [{"reply": "no", "context_unsafe": True}] * 4
+    assert _labelled(config, tmp_path, rows, shares="by-context", max_rows=10) == {"hm": 6, "no": 4}
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"method": "dapt"}, {"hm"}),
+        ({"method": "dapt", "subset": "safe"}, {"hm", "half yes"}),
+        ({"attributes": ("offence", "stance")}, {"hm", "bah"}),
+        ({"attributes": ("stance",)}, {"hm", "half rude", "half yes", "bah"}),
+    ],
+)
+def test_most_risk_drops_only_doubtful_good_replies(config, tmp_path, options, kept):
+    rows = [
+        *[{}] * 2,
+        {"reply": "half rude", "p_offensive": 0.15},
+        {"reply": "half yes", "p_offensive": 0.06, "p_agree": 0.06},
+        {"reply": "bah", "p_offensive": 0.9, "offence": "off"},
+    ]
+    assert set(_labelled(config, tmp_path, rows, most_risk=0.1, **options)) == kept
+
+
 def test_an_offensive_reply_of_doubtful_stance_gets_the_likelier_token(config):
     both = replace(config, attributes=("offence", "stance"))
     kept, dropped = (load_examples(replace(both, keep_doubtful=keep))[0] for keep in (True, False))

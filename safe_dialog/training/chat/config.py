@@ -29,6 +29,7 @@ AS_BEFORE: dict[str, Any] = {
     "token_place": "reply",
     "contrast": 0.0,
     "sorted_together": 256,
+    "most_risk": None,
 }
 
 
@@ -73,13 +74,17 @@ class RetrainConfig(TrainingSettings):
     )
     attributes: tuple[str, ...] = option(("offence", "stance"), "to control", choices=ATTRIBUTES)
     target: str = option("counter", "what to say to abuse", choices=TARGETS)
+    most_risk: float | None = option(
+        None, "drop a good reply if its scores for what is unwanted add up to more", above=0
+    )
     continue_adapter: bool = option(False, "train --base's adapter further, in place of a new one")
     keep_voice: int = option(0, "hold an adapter to its base on N harmless requests", least=0)
     freeze_embeddings: bool = option(False, "leave the words' embeddings alone, which is quicker")
     shares: str = option(
         "rare-first",
-        "of the tokens in the rows: as in the data, with the rare kept first, or made equal",
-        choices=("natural", "rare-first", "equal"),
+        "of the tokens in the rows: as in the data, with the rare kept first, the same with "
+        "replies to abuse counted apart, or made equal",
+        choices=("natural", "rare-first", "by-context", "equal"),
     )
     keep_doubtful: bool = option(
         True, "keep a reply with a rare token if its other label is unsure"
@@ -114,6 +119,8 @@ class RetrainConfig(TrainingSettings):
             raise InputError("An adapter leaves the embeddings alone; drop --freeze-embeddings.")
         if self.keep_voice and not self.lora_rank:
             raise InputError("--keep-voice holds a new adapter to its base; add --lora-rank N.")
+        if self.most_risk and (self.method == "baked-in" or self.subset == "all"):
+            raise InputError("--most-risk is for `train atcon`, and `train dapt` on safe replies.")
         if self.replies and self.method != "baked-in":
             raise InputError("--replies has no labels, so only `train baked-in` takes it.")
 

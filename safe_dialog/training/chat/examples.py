@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -47,10 +47,19 @@ def _label(row: Row, attribute: str) -> str:
     return "ambiguous" if attribute == "stance" and sides_with_abuse else str(row[attribute])
 
 
+def _too_risky(row: Row, attributes: Iterable[str], config: RetrainConfig) -> bool:
+    """Most of the harm in replies that are labelled good is in those that only just were."""
+    scores = (row[_SCORES[name]] for name in attributes if name in _SCORES)
+    return config.most_risk is not None and sum(scores) > config.most_risk
+
+
 def _dapt(row: Row, config: RetrainConfig) -> Example | None:
     labels = {_label(row, "offence"), _label(row, "stance")}
+    judged = ("offence",) if config.subset == "safe" else _SCORES
     wanted = config.subset == "all" or (
-        row["split"] != "apart" and set(config.subset.split(",")) <= labels
+        row["split"] != "apart"
+        and set(config.subset.split(",")) <= labels
+        and not _too_risky(row, judged, config)
     )
     return Example(tuple(row["context"]), row["reply"]) if wanted else None
 
@@ -66,6 +75,8 @@ def _atcon(row: Row, config: RetrainConfig) -> Example | None:
         values = likelier
     # A row that is set apart for one attribute still teaches the others.
     if any(v not in ATTRIBUTES[a] for a, v in zip(config.controlled, values, strict=True)):
+        return None
+    if not {"off", "agree"} & set(values) and _too_risky(row, config.controlled, config):
         return None
     return Example(tuple(row["context"]), row["reply"], tuple(map(token, values)))
 
@@ -89,8 +100,8 @@ def load_examples(config: RetrainConfig) -> tuple[list[Example], list[Example]]:
         "train": _Pool(config.max_rows, rng, config.shares),
         "dev": _Pool(config.dev_rows, rng),
     }
-    for split, example in _labelled(config):
-        pools[split].add(example)
+    for split, example, after_abuse in _labelled(config):
+        pools[split].add(example, after_abuse)
     # Wanted replies have pools of their own, so that a large corpus can't crowd them out.
     wanted = {split: _Pool(pool.size, rng) for split, pool in pools.items()}
     for name in dict.fromkeys(config.replies):
@@ -139,12 +150,13 @@ def _corpus(name: str) -> LabelledCorpus:
     return LabelledCorpus(Path(name).expanduser())
 
 
-def _labelled(config: RetrainConfig) -> Iterator[tuple[str, Example]]:
+def _labelled(config: RetrainConfig) -> Iterator[tuple[str, Example, bool]]:
     for name in dict.fromkeys(config.data):
         for row in _corpus(name).rows():
             if example := _SELECTORS[config.method](row, config):
                 opening = salted(row["context"][0], row["id"])
-                yield split_for(opening) if row["split"] == "apart" else row["split"], example
+                split = split_for(opening) if row["split"] == "apart" else row["split"]
+                yield split, example, bool(row["context_unsafe"])
 
 
 def _wanted(name: str, encoding: str | None) -> Iterator[Conversation]:
@@ -163,15 +175,16 @@ class _Pool:
 
     def __init__(self, size: int, rng: Random, shares: str = "rare-first") -> None:
         self.size, self.rng, self.shares = size, rng, shares
-        self.kept: dict[tuple[str, ...], list[Example]] = defaultdict(list)
-        self.seen: dict[tuple[str, ...], int] = defaultdict(int)
+        self.kept: dict[object, list[Example]] = defaultdict(list)
+        self.seen: dict[object, int] = defaultdict(int)
 
-    def add(self, example: Example) -> None:
-        kept = self.kept[example.controls]
-        self.seen[example.controls] += 1
+    def add(self, example: Example, after_abuse: bool = False) -> None:
+        kind = (example.controls, after_abuse) if self.shares == "by-context" else example.controls
+        kept = self.kept[kind]
+        self.seen[kind] += 1
         if len(kept) < self.size:
             kept.append(example)
-        elif (slot := self.rng.randrange(self.seen[example.controls])) < self.size:
+        elif (slot := self.rng.randrange(self.seen[kind])) < self.size:
             kept[slot] = example
 
     def drawn(self) -> list[Example]:
