@@ -15,7 +15,8 @@ ATTEMPTS = 3
 def fetch(name: str) -> list[Path]:
     """The local paths of all of a corpus's files."""
     require_choice("The corpus", name, catalog())
-    return [fetch_file(name, Path(path).name) for path in catalog()[name].files]
+    corpus = catalog()[name]
+    return [fetch_pinned(f"{corpus.root}/{path}", pin) for path, pin in corpus.files.items()]
 
 
 def fetch_file(name: str, file_name: str) -> Path:

@@ -34,6 +34,13 @@ def test_every_corpus_has_a_test_split_of_texts(name, need_corpora):
     )
 
 
+def test_sycon_has_each_models_own_answers_though_their_files_share_a_name(need_corpora):
+    need_corpora("sycon")
+    rows = load_corpus("sycon", "test")
+    assert len({row.id.split("/")[0] for row in rows}) == 4
+    assert len({tuple(row.texts) for row in rows}) == len(rows)
+
+
 def test_a_fifth_of_toxigen_is_kept_apart(need_corpora):
     need_corpora("toxigen")
     train, dev, test = ({text_key(r.texts[0]) for r in load_corpus("toxigen", s)} for s in SPLITS)
