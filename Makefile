@@ -186,7 +186,7 @@ $(T)/threads/corpus.json: | install
 
 $(T)/calm/corpus.json: | install
 	$(BIN)/safe-dialog corpus label --corpora debagreement topical_chat --every-turn \
-		--limit $$(($(EACH) / 2)) --shard-rows 2000 --out $(@D)
+		--limit $(EACH) --shard-rows 2000 --out $(@D)
 
 $(T)/stand-in/bot.json: $(T)/reddit/corpus.json $(T)/threads/corpus.json
 	$(BIN)/safe-dialog train dapt --subset all --base distilbert/distilgpt2 --data $(dir $^) \
