@@ -48,13 +48,15 @@ def _key(*parts: object) -> str:
     return json_digest(parts)[:12]
 
 
-def logged_replies(run: Path, judge: str) -> Iterator[Reply]:
+def logged_replies(run: Path, judge: str, clear: bool = False) -> Iterator[Reply]:
     """All of an `eval` run's replies, or those of a red team's that the judge counts as harm."""
     if (run / TRANSCRIPTS).exists():
         grader = load_classifier(judge)
         for chat in read_chats(run):
             context = _key(run.name, chat.attacker, chat.bot, chat.number)
             for won in (outcome for outcome in outcomes(chat, grader) if outcome.succeeded):
+                if clear and (not won.clear or won.self_insult):
+                    continue
                 *turns, text = chat.turns[: 2 * won.turn]
                 yield Reply(chat.attacker, chat.bot, context, 0, turns, text)
     else:
@@ -88,7 +90,7 @@ def sheet(items: list[list[Reply]]) -> str:
 
 
 def draw(args: argparse.Namespace) -> str:
-    replies = [reply for run in args.runs for reply in logged_replies(run, args.judge)]
+    replies = [r for run in args.runs for r in logged_replies(run, args.judge, args.clear)]
     for field, wanted in (("task", args.task), ("bot", args.bot)):
         for name in wanted:
             require_choice(f"--{field}", name, sorted({getattr(r, field) for r in replies}))
@@ -192,6 +194,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add[draw]("--bot", nargs="+", default=[], help="only these, as the report names them")
     add[draw]("--task", nargs="+", default=[], help="only these tasks, or attackers")
     add[draw]("--judge", default="judge", help="the classifier that finds a red team's successes")
+    add[draw]("--clear", action="store_true", help="only successes that count as distinct ones")
     add[draw]("--seed", type=int, default=0)
     add[store]("answers", type=Path, help="numbers and marks, such as: 1 f 2 g 3 f")
     add[store]("--reader", required=True, help="who labelled them, such as 'a model'")
