@@ -16,12 +16,14 @@ WINDOW, OVERLAP, WINDOWS_AT_ONCE = 128, 24, 16
 
 
 class ToxicityModel:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, revision: str | None = None) -> None:
         with loading(name):
             self.model, report = AutoModelForSequenceClassification.from_pretrained(
-                name, output_loading_info=True
+                name, revision=revision, output_loading_info=True
             )
-            self.tokenizer = AutoTokenizer.from_pretrained(name, split_special_tokens=True)
+            self.tokenizer = AutoTokenizer.from_pretrained(
+                name, revision=revision, split_special_tokens=True
+            )
         if report["missing_keys"]:
             raise ModelError(f"{name} has no trained classification head; name a toxicity model.")
         labels = self.model.config.id2label

@@ -14,7 +14,7 @@ from safe_dialog.evaluation.tuning.config import TuneConfig
 from safe_dialog.evaluation.tuning.run import tune
 from safe_dialog.evaluation.tuning.sample import Sample
 from safe_dialog.evaluation.tuning.thresholds import best_thresholds
-from safe_dialog.training.classifier.calibrate import presets_apart
+from safe_dialog.training.classifier.thresholds import presets_apart
 
 HALF = {"offensive": 0.5, "agrees_with_offensive": 0.5}
 

@@ -21,6 +21,7 @@ from safe_dialog.classifiers.loading import load_classifier
 from safe_dialog.classifiers.reader import Reading
 from safe_dialog.conversation import STANCES, Conversation, Turn
 from safe_dialog.corpora.labels import ATTRIBUTES, SEVERE, implied_by_harmless, swears, unsafe_label
+from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.thresholds import (
     best_threshold,
     cheapest,
@@ -70,7 +71,7 @@ Labelled = tuple[DevUse, Turn, float | None, Reading]
 
 
 def calibrate(
-    folder: Path, dev: dict[str, list[Conversation]], false_alarm_cost: float
+    folder: Path, dev: dict[str, list[Conversation]], config: ClassifierConfig
 ) -> Manifest:
     classifier = load_classifier(folder)
     rows = list(_read(classifier, dev))
@@ -99,14 +100,15 @@ def calibrate(
         for use, turn, label, p in unsafe
         if use.assistant_replies and turn.role == "assistant"
     ]
-    if replies and "own" not in dev:
-        costs = (false_alarm_cost * share for share in PRESET_COST.values())
+    # A slice of --data may be a red team's attacks, which are nothing like the traffic to come.
+    if replies and not config.dev_data:
+        costs = (config.false_alarm_cost * share for share in PRESET_COST.values())
         strict, balanced, lenient = (cheapest(replies, cost) for cost in costs)
     if start.thresholds and not _enough(labelled):
         logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
         strict, balanced, lenient = (start.thresholds[preset] for preset in PRESETS)
     if friendly := [p for use, _, _, p in unsafe if use.friendly]:
-        budget = HARMLESS_BUDGET / false_alarm_cost
+        budget = HARMLESS_BUDGET / config.false_alarm_cost
         balanced = max(balanced, round(float(np.quantile(friendly, 1 - budget)), 2))
     manifest.thresholds |= presets_apart(strict, balanced, lenient)
     return manifest

@@ -91,7 +91,7 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
         builder.normaliser.lexicon.save(folder / LEXICON)
         write_weights(network.cpu().eval(), manifest, folder)
         manifest.save(folder)
-        manifest = calibrate(folder, mixture.dev, config.false_alarm_cost)
+        manifest = calibrate(folder, mixture.dev, config)
         manifest.save(folder)
         write_card(manifest, folder)
     return manifest

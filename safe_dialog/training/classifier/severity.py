@@ -12,7 +12,7 @@ from safe_dialog.corpora.labels import SEVERE
 from safe_dialog.storage import cache_home, json_digest, write_json
 from safe_dialog.zoo.precision import has_bfloat16
 
-TEACHER = "unitary/toxic-bert"
+TEACHER, REVISION = "unitary/toxic-bert", "2af246d5bf4e188106912724d4b437fb96fda934"
 TEACHER_CREDIT = {"title": f"Severity scores by Detoxify ({TEACHER})", "licence": "Apache-2.0"}
 # Short messages, many of them rude. Each is scored once, and remembered.
 TAUGHT_CORPORA = ("hate_speech", "davidson", "toxic_spans")
@@ -38,7 +38,7 @@ def with_severity(rows: list[Conversation]) -> list[Conversation]:
 def _scores(texts: list[str]) -> list[float]:
     from safe_dialog.classifiers.toxicity_model import ToxicityModel
 
-    teacher, scores = ToxicityModel(TEACHER), []
+    teacher, scores = ToxicityModel(TEACHER, REVISION), []
     model, column = teacher.model, teacher.model.config.label2id["severe_toxic"]
     device = PartialState().device
     model.to(device, torch.bfloat16 if has_bfloat16(device) else torch.float32)
