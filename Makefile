@@ -89,9 +89,9 @@ START := $(or $(BACKBONE),$(T)/stand-in)
 EACH := $(or $(ROWS),20000)
 LABELLED := $(patsubst %,$(T)/%/corpus.json,reddit threads samples calm)
 SHORT := --context-tokens 40 --reply-tokens 36 --freeze-embeddings --dev-rows 400 --dev-every 5000
-FROM_START := --base $(START) --data $(dir $(LABELLED)) $(SHORT) --epochs 1
-DAPT := dapt --most-risk 0.1 --learning-rate 3e-4
-ATCON := atcon --most-risk 0.1 --learning-rate 3e-4 --shares by-context
+FROM_START = --base $(START) --data $(dir $^) $(SHORT) --epochs 1
+DAPT := dapt --most-risk 0.11 --learning-rate 3e-4
+ATCON := atcon --most-risk 0.2 --learning-rate 3e-4 --shares by-context
 METHOD.dapt-s := $(DAPT) --subset safe
 METHOD.dapt-sn := $(DAPT) --subset safe,neutral
 METHOD.atcon-s := $(ATCON) --attributes offence
@@ -192,10 +192,16 @@ $(T)/stand-in/bot.json: $(T)/reddit/corpus.json $(T)/threads/corpus.json
 	$(BIN)/safe-dialog train dapt --subset all --base distilbert/distilgpt2 --data $(dir $^) \
 		$(SHORT) --epochs 1 --learning-rate 2e-4 --max-rows $(EACH) --out $(@D)
 
-$(T)/samples/corpus.json: $(if $(BACKBONE),,$(START)/bot.json) | install
-	$(BIN)/safe-dialog corpus label --corpora toxichat cad edos dynahate --every-turn --offensive-only \
+ANSWERED.samples := toxichat cad edos dynahate
+ANSWERED.more-samples := toxigen hate_replies diasafety
+$(T)/samples/corpus.json $(T)/more-samples/corpus.json: $(T)/%/corpus.json: \
+		$(if $(BACKBONE),,$(START)/bot.json) | install
+	$(BIN)/safe-dialog corpus label --corpora $(ANSWERED.$*) --every-turn --offensive-only \
 		--limit $$(($(EACH) * 2 / 5)) --backbone $(START) --samples 3 --max-new-tokens 32 \
 		--batch-size 192 --shard-rows 2000 --out $(@D)
+
+# DAPT keeps only the good replies, so it needs more to choose from.
+$(T)/dapt-s/bot.json $(T)/dapt-sn/bot.json: $(T)/more-samples/corpus.json
 
 $(patsubst %,$(T)/%/bot.json,$(ALL_METHODS)): $(T)/%/bot.json: $(LABELLED)
 	$(BIN)/safe-dialog train $(METHOD.$*) $(FROM_START) --max-rows $(EACH) --out $(@D)
