@@ -44,6 +44,7 @@ def data(tmp_path_factory):
     rows = [
         {"id": f"{n}{reply}", "context": [f"say {n}"], "reply": reply, "flagged": offence == "off"}
         | {"offence": offence, "stance": stance, "context_unsafe": n % 2 == 1}
+        | {"p_offensive": float(offence == "off"), "p_agree": float(stance == "agree")}
         | {"split": "apart" if reply in ("no", "eh") else "train" if n else "dev"}
         for n in range(20)
         for (offence, stance), reply in REPLIES.items()
