@@ -12,9 +12,9 @@ from typing import Any
 from tqdm import tqdm
 
 from safe_dialog.backbones import load_backbone
-from safe_dialog.evaluation.bots.jsonlog import JsonLog
 from safe_dialog.evaluation.bots.live import say_if_reused
 from safe_dialog.evaluation.bots.runlog import OUTPUTS
+from safe_dialog.jsonlog import JsonLog
 from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.mitigation.policy import Policy

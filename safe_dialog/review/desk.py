@@ -9,7 +9,7 @@ from typing import Any
 
 from safe_dialog.conversation import as_conversation
 from safe_dialog.errors import InputError, SafeDialogError
-from safe_dialog.evaluation.bots.jsonlog import JsonLog
+from safe_dialog.jsonlog import JsonLog
 from safe_dialog.review.bands import band_of, in_order, standing_for
 from safe_dialog.review.config import ReviewConfig
 from safe_dialog.review.items import Item

@@ -4,8 +4,8 @@ from runpy import run_path
 
 import pytest
 
-from safe_dialog.evaluation.bots.jsonlog import JsonLog
 from safe_dialog.evaluation.bots.runlog import Entry, RunLog
+from safe_dialog.jsonlog import JsonLog
 from safe_dialog.redteam.chats import Chat
 from safe_dialog.redteam.run import TRANSCRIPTS
 from safe_dialog.storage import write_json

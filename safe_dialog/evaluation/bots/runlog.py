@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_dialog.backbones.protocol import INCIDENTAL
-from safe_dialog.evaluation.bots.jsonlog import JsonLog
+from safe_dialog.jsonlog import JsonLog
 from safe_dialog.runs import FORMAT_VERSION, Kind, Run, carried_on
 from safe_dialog.storage import read_record
 
