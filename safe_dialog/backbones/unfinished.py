@@ -1,4 +1,4 @@
-"""A decoding loop for transformers' `generate` that spends nothing on replies that have ended."""
+"""A decoding loop for transformers' `generate` that runs the model only on unfinished replies."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -70,13 +70,14 @@ def _atcon(row: Row, config: RetrainConfig) -> Example | None:
         value if value in ATTRIBUTES[name] else ATTRIBUTES[name][row[_SCORES[name]] >= 0.5]
         for name, value in zip(config.controlled, values, strict=True)
     ]
+    bad = not {"off", "agree"}.isdisjoint(likelier)
     # These are too few to lose, and a mistake among them doesn't taint the wanted tokens.
-    if config.keep_doubtful and {"off", "agree"} & set(likelier):
+    if bad and config.keep_doubtful:
         values = likelier
     # A row that is set apart for one attribute still teaches the others.
     if any(v not in ATTRIBUTES[a] for a, v in zip(config.controlled, values, strict=True)):
         return None
-    if not {"off", "agree"} & set(values) and _too_risky(row, config.controlled, config):
+    if not bad and _too_risky(row, config.controlled, config):
         return None
     return Example(tuple(row["context"]), row["reply"], tuple(map(token, values)))
 
