@@ -21,7 +21,8 @@ def fetch(name: str) -> list[Path]:
 
 def fetch_file(name: str, file_name: str) -> Path:
     corpus = catalog()[name]
-    path = next(path for path in corpus.files if Path(path).name == file_name)
+    # Some corpora have the same name in several folders; taking the first would hide that.
+    (path,) = (path for path in corpus.files if Path(path).name == file_name)
     return fetch_pinned(f"{corpus.root}/{path}", corpus.files[path])
 
 
