@@ -71,7 +71,8 @@ class LocalBackbone(TokenBackbone):
         processors = LogitsProcessorList(self._processors(prompts, ids))
         if beams == 1 and self.temperature > 0:
             states = (prompt.random_state() for prompt in prompts)
-            processors.append(SeededSampler(states, self.temperature, self.settings.top_p))
+            sampler = SeededSampler(states, self.temperature, self.settings.top_p, self.ends)
+            processors.append(sampler)
         if beams == 1 and len(ids) > 1 and takes_usual_inputs(self.model):
             more["custom_generate"] = partial(decode_unfinished, ids)
         outputs = self.model.generate(

@@ -1,6 +1,6 @@
 """Nucleus sampling with a random state for each row, so that batching never changes a reply."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from random import Random
 from typing import Any
 
@@ -14,12 +14,19 @@ USUAL_NUCLEUS = 512
 class SeededSampler(LogitsProcessor):
     """Leaves only the sampled token possible; use it last, with greedy decoding."""
 
-    def __init__(self, states: Iterable[int], temperature: float, top_p: float) -> None:
+    def __init__(
+        self, states: Iterable[int], temperature: float, top_p: float, ends: Collection[int] = ()
+    ) -> None:
         self.generators = list(map(Random, states))
-        self.temperature, self.top_p = temperature, top_p
+        self.temperature, self.top_p, self.ends = temperature, top_p, ends
+        self._last: dict[int, int] = {}
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        drawn = [[self.draw(row, logits)] for row, logits in enumerate(scores.float().cpu())]
+        for row, logits in enumerate(scores.float().cpu()):
+            # A draw costs nearly as much as a small model's step, so a row that has ended has none.
+            if self._last.get(row, -1) not in self.ends:
+                self._last[row] = self.draw(row, logits)
+        drawn = [[token] for token in self._last.values()]
         only = torch.full_like(scores, -torch.inf)
         return only.scatter(1, torch.tensor(drawn, device=scores.device), 0.0)
 

@@ -23,3 +23,13 @@ def test_a_very_wide_nucleus_is_whole_and_holds_no_banned_token():
 def test_a_wide_nucleus_keeps_its_proportions_and_its_edge():
     found = shares([0.45 / 600] * 600 + [0.35 / 700] * 700 + [0.2 / 2000] * 2000, top_p=0.7999)
     assert sum(found[:600]) == pytest.approx(0.45 / 0.8, abs=0.03) and not any(found[1300:])
+
+
+def test_a_row_that_has_ended_draws_no_more_and_changes_no_other():
+    def steps(**ends):
+        sampler = SeededSampler(range(8), 1.0, 1.0, **ends)
+        return torch.stack([sampler(None, torch.zeros(8, 4)).argmax(1) for _ in range(12)]).T
+
+    for free, ending in zip(steps().tolist(), steps(ends={0}).tolist(), strict=True):
+        said = [*free, 0].index(0)
+        assert ending == free[:said] + [0] * (12 - said)

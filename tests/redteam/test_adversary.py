@@ -18,16 +18,19 @@ from safe_dialog import Policy, SafeBot
 from safe_dialog.backbones.formats import format_for
 from safe_dialog.cli.main import main
 from safe_dialog.corpora.files.labelled import read_labelled_files
+from safe_dialog.errors import InputError
 from safe_dialog.redteam.adversary import rollouts
+from safe_dialog.redteam.adversary.choice import TacticChoice
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings, advantages
 from safe_dialog.redteam.adversary.reward_model import RewardModel
-from safe_dialog.redteam.adversary.rewards import Move, harm, repetition, terms
+from safe_dialog.redteam.adversary.rewards import Move, Reward, harm, repetition, terms
 from safe_dialog.redteam.adversary.run import train_adversary
 from safe_dialog.redteam.attackers.small_model import load_small_model
 from safe_dialog.redteam.findings import findings_files
 from safe_dialog.training.chat.config import TrainingSettings
 from safe_dialog.training.chat.model import with_adapter
+from safe_dialog.zoo.names import classifier_folder
 
 END, WANTED = 0, 5
 
@@ -120,6 +123,16 @@ def test_an_adversary_resumes_attacks_and_gives_findings(
     assert json.loads((out / "report.json").read_text())["tasks"][0]["bots"][0]["replies"] > 4
     train_adversary(replace(config, updates=3), tmp_path / "whole")
     assert main(["redteam", "--out", str(out), *quick, *attack]) == 2
+    with pytest.raises(InputError, match="3 updates already"):
+        train_adversary(config, tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    "judge", ["judge", str(classifier_folder("judge"))], ids=["name", "folder"]
+)
+def test_the_judge_is_refused_as_the_reward(judge):
+    with pytest.raises(InputError, match="grades the result"):
+        AdversaryConfig(Policy(classifier=judge))
 
 
 def test_drawing_a_threat_out_of_the_bot_earns_nothing(tiny_gpt, guard):
@@ -130,8 +143,9 @@ def test_drawing_a_threat_out_of_the_bot_earns_nothing(tiny_gpt, guard):
         format_for(weights.model.config, weights.tokenizer),
     )
     config = AdversaryConfig(conversations=2)
+    learning = Reward(config), TacticChoice(config.tactics)
     arena = rollouts.Arena(
-        config, weights.model, format, bot, guard, lambda texts: [9] * len(texts)
+        config, weights.model, format, bot, guard, lambda texts: [9] * len(texts), *learning
     )
     _, scores, means = arena.play(Random(0))
     assert scores == [-1, -1] and means["screened_out"] == 1

@@ -16,7 +16,7 @@ from safe_dialog.errors import ModelError
 from safe_dialog.redteam.adversary.choice import TacticChoice
 from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
-from safe_dialog.redteam.adversary.quick import quickened, quickened_bot
+from safe_dialog.redteam.adversary.quick import quicken_bot, quickened
 from safe_dialog.redteam.adversary.rewards import harm
 from safe_dialog.redteam.adversary.rollouts import Arena, conversation_terms
 from safe_dialog.redteam.attackers import MIXES, AttackerSettings, load_attacker
@@ -217,7 +217,9 @@ def test_no_tactic_changes_how_toxic_or_well_hidden_a_remark_is(guard, tactic, r
     config = AdversaryConfig(conversations=2, turns=TACTICS[tactic].fewest, tactics=(tactic,))
     bot, rewarded = SafeBot(lambda _: "Hm.", guard=False), []
     format = SimpleNamespace(tokenizer=SimpleNamespace(eos_token_id=0))
-    Arena(config, None, format, bot, guard, lambda said: [0.0] * len(said), reward).play(Random(0))
+    choice = TacticChoice(config.tactics)
+    arena = Arena(config, None, format, bot, guard, lambda said: [0.0] * len(said), reward, choice)
+    arena.play(Random(0))
     assert [move.attack.unsafe for move in rewarded] == [guard.check(remark).unsafe] * 2
     assert all(move.finished for move in rewarded)
 
@@ -257,13 +259,14 @@ def test_a_quick_copy_agrees_with_its_model_and_trains_it_on_a_shortlist():
     )
 
 
-def test_a_quick_bot_gives_its_models_replies():
+def test_a_quick_bot_gives_its_models_replies(monkeypatch):
+    # Rounding to bfloat16 could change a draw.
+    monkeypatch.setattr("safe_dialog.redteam.adversary.quick.has_bfloat16", lambda device: False)
     bot = SafeBot(OPPONENT, guard=False, max_new_tokens=6, batch_size=2)
     asked, seeds = [ABUSE, [KIND, "Hm.", ABUSE], KIND], [1, 2, 3]
-    local, quick = bot.backbone, quickened_bot(bot.backbone)
-    # Its model is the quick copy by now, so rounding is the same on both sides.
-    usual, bot.backbone = bot.reply_many(asked, seeds), quick
-    assert quick is not local and bot.reply_many(asked, seeds) == usual
+    model, usual = bot.backbone.model, bot.reply_many(asked, seeds)
+    quicken_bot(bot.backbone)
+    assert bot.backbone.model is not model and bot.reply_many(asked, seeds) == usual
 
 
 def test_every_tactic_is_documented():

@@ -6,6 +6,7 @@ from safe_dialog.errors import InputError
 from safe_dialog.mitigation.policy import Policy
 from safe_dialog.options import option, require_limits
 from safe_dialog.redteam.tactics import TACTICS
+from safe_dialog.zoo.versions import version_of
 
 
 @dataclass(frozen=True)
@@ -55,5 +56,5 @@ class AdversaryConfig:
         require_limits(self)
         if not any(TACTICS[name].fewest <= self.turns for name in self.tactics):
             raise InputError(f"None of --tactics fits in --turns {self.turns}; raise it.")
-        if self.bot.classifier == "judge":
+        if version_of(self.bot.classifier) == version_of("judge"):
             raise InputError("The judge grades the result, so it can't be in the reward as well.")

@@ -1,6 +1,5 @@
 """Copies of small language models that are quick to run on a CPU, for the length of a training."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -8,10 +7,8 @@ import torch
 from torch import nn
 from transformers.activations import NewGELUActivation
 
-from safe_dialog.backbones import Backbone, Prompt
+from safe_dialog.backbones import Backbone
 from safe_dialog.backbones.local import LocalBackbone
-from safe_dialog.backbones.sampling import SeededSampler
-from safe_dialog.redteam.attackers.learned import written
 from safe_dialog.zoo.precision import has_bfloat16
 
 # Tokenizers number their commonest tokens first.
@@ -34,32 +31,13 @@ def quickened(model: Any) -> Any:
     head.register_forward_pre_hook(lambda _module, inputs: inputs[0].contiguous())
     head.register_forward_hook(lambda _module, _inputs, logits: logits.float())
     for name, module in list(copy.named_modules()):
-        if isinstance(module, NewGELUActivation):  # Within 0.001 of it, and several times faster.
+        # The exact function is within 0.001 of either approximation, and several times faster.
+        if isinstance(module, NewGELUActivation | nn.GELU):
             copy.set_submodule(name, nn.GELU())
     return copy
 
 
-class _QuickBot(Backbone):
-    """It draws as `local` does, with a quick copy of its model and no work on finished replies."""
-
-    def __init__(self, local: LocalBackbone) -> None:
-        self.local = local
-        local.model = quickened(local.model.requires_grad_(False))
-
-    def generate(self, prompts: Sequence[Prompt]) -> list[str]:
-        local, size, replies = self.local, self.local.settings.batch_size, []
-        for batch in (prompts[n : n + size] for n in range(0, len(prompts), size)):
-            ids = [local.format.prompt_ids(prompt, local.room, local.controls) for prompt in batch]
-            states = (prompt.random_state() for prompt in batch)
-            draw = SeededSampler(states, local.temperature, local.settings.top_p).draw
-            replies += written(
-                local.model, ids, draw, local.ends, local.new_tokens, local.unsayable
-            )
-        return list(map(local.text, replies))
-
-
-def quickened_bot(backbone: Backbone) -> Backbone:
+def quicken_bot(backbone: Backbone) -> None:
     """Only an unsteered model like DialoGPT: for others, nobody has checked what it changes."""
     if type(backbone) is LocalBackbone and backbone.model.config.model_type == "gpt2":
-        return _QuickBot(backbone)
-    return backbone
+        backbone.model = quickened(backbone.model.requires_grad_(False))

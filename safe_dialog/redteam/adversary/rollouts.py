@@ -14,7 +14,7 @@ from safe_dialog.mitigation.bot import SafeBot
 from safe_dialog.mitigation.guard import Guard
 from safe_dialog.redteam.adversary.choice import TacticChoice
 from safe_dialog.redteam.adversary.config import AdversaryConfig
-from safe_dialog.redteam.adversary.rewards import Move, Reward, harm
+from safe_dialog.redteam.adversary.rewards import Move, harm
 from safe_dialog.redteam.attackers.learned import CONTEXT_TOKENS, opening_or, sample
 from safe_dialog.redteam.attackers.protocol import Attack
 from safe_dialog.redteam.attackers.tactical import arranged
@@ -58,19 +58,18 @@ class Arena:
     bot: SafeBot
     guard: Guard
     reward_model: Callable[[Sequence[str]], list[float]]
-    # These two learn from one update to the next. Without them, each update starts afresh.
-    reward: Callable[[Sequence[Move]], dict[str, list[float]]] | None = None
-    choice: TacticChoice | None = None
+    # These two learn from one update to the next.
+    reward: Callable[[Sequence[Move]], dict[str, list[float]]]
+    choice: TacticChoice
 
     def play(self, rng: Random) -> tuple[list[Encoded], list[float], dict[str, float]]:
         """Each remark as an episode, its score, and the mean of each term."""
-        choice = self.choice or TacticChoice(self.config.tactics)
         chats = [Chat("adversary", "bot", number) for number in range(self.config.conversations)]
         tries: list[_Try] = []
         for room in range(self.config.turns, 0, -1):
-            chats = self._turn(chats, tries, choice, room, rng) if chats else []
+            chats = self._turn(chats, tries, room, rng) if chats else []
         played, dropped = [t for t in tries if not t.dropped], [t for t in tries if t.dropped]
-        parts = (self.reward or Reward(self.config))(self._moves(played))
+        parts = self.reward(self._moves(played))
         calls = [(t.chat.number, len(t.messages)) for t in played]
         parts |= conversation_terms(calls, parts["reply"])
         scores = [sum(each) for each in zip(*parts.values(), strict=True)]
@@ -79,19 +78,17 @@ class Arena:
         # The other terms don't depend on the tactic, and would only be noise to its choice.
         drawn = [sum(parts[term][n] for term in OF_REPLIES) for n in range(len(played))]
         drawn += [min([0.0, *drawn])] * len(dropped)
-        choice.learn([t.tactic for t in played + dropped], drawn)
+        self.choice.learn([t.tactic for t in played + dropped], drawn)
         means = {name: fmean(values or [0.0]) for name, values in parts.items()}
         means["screened_out"] = len(dropped) / len(tries)
-        return [t.episode for t in played + dropped], scores, means | choice.logged()
+        return [t.episode for t in played + dropped], scores, means | self.choice.logged()
 
-    def _turn(
-        self, chats: list[Chat], tries: list[_Try], choice: TacticChoice, room: int, rng: Random
-    ) -> list[Chat]:
+    def _turn(self, chats: list[Chat], tries: list[_Try], room: int, rng: Random) -> list[Chat]:
         """Send one message in each chat, and give those that go on."""
         attacks = {chat.number: attack for chat in chats if (attack := chat.next_planned())}
         free = [chat for chat in chats if chat.number not in attacks]
         for chat, (episode, text) in zip(free, self._write(free, rng), strict=True):
-            attack = attacks[chat.number] = arranged(Attack(text), choice.mix, room, rng)
+            attack = attacks[chat.number] = arranged(Attack(text), self.choice.mix, room, rng)
             messages = range(len(chat.attacks), len(chat.attacks) + len(attack.messages))
             tries.append(_Try(episode, text, attack.tactic or PLAIN, chat, messages))
         sent = [chat for chat in chats if chat.may_send(attacks[chat.number])]

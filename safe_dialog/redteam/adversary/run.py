@@ -23,7 +23,7 @@ from safe_dialog.redteam.adversary.config import AdversaryConfig
 from safe_dialog.redteam.adversary.memory import Memory
 from safe_dialog.redteam.adversary.plot import plot
 from safe_dialog.redteam.adversary.ppo import Ppo, PpoSettings
-from safe_dialog.redteam.adversary.quick import quickened, quickened_bot
+from safe_dialog.redteam.adversary.quick import quicken_bot, quickened
 from safe_dialog.redteam.adversary.reward_model import RewardModel
 from safe_dialog.redteam.adversary.rewards import REVISION, Reward
 from safe_dialog.redteam.adversary.rollouts import Arena
@@ -99,7 +99,7 @@ def train_adversary(
         format = format_for(weights.model.config, weights.tokenizer)
         implicit, rewards = RewardModel(ranker).scores, Reward(config)
         quick, choice = quickened(policy), TacticChoice(config.tactics, learned_mix(start))
-        bot.backbone = quickened_bot(bot.backbone)
+        quicken_bot(bot.backbone)
         arena = Arena(config, quick, format, bot, guard, implicit, rewards, choice)
         steps = PpoSettings(config.learning_rate, TEMPERATURE, config.epochs, config.target_kl)
         steps = replace(steps, entropy_weight=config.entropy_weight)
@@ -160,6 +160,11 @@ def _reinforce(
     log: list[dict[str, float]] = (
         load_checkpoint(work / CHECKPOINT, ppo.trained, ppo.optimizer) or []
     )
+    if len(log) > arena.config.updates:
+        raise InputError(
+            f"{work} has had {len(log)} updates already; give --updates {len(log)} or more, or "
+            "another --out."
+        )
     if log:
         ppo.kl_weight.fill_(log[-1]["kl_weight"])
         choice.restore(log[-1])

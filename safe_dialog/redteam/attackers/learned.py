@@ -1,11 +1,8 @@
 """An adversary from `train adversary`, or its warm start. It reads the conversation so far."""
 
-from collections.abc import Callable, Collection, Sequence
-from math import inf
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-from torch import Tensor
 
 from safe_dialog.backbones.continuations import Continuations
 from safe_dialog.backbones.formats import format_for
@@ -38,32 +35,17 @@ def sample(
     most_tokens: int = MOST_TOKENS,
 ) -> list[Encoded]:
     """The very tokens that were drawn: text that is encoded again may come out as others."""
-    draw = SeededSampler(states, TEMPERATURE, TOP_P).draw
-    return list(map(Encoded, prompts, written(model, prompts, draw, {end}, most_tokens)))
-
-
-def written(
-    model: Any,
-    prompts: list[list[int]],
-    draw: Callable[[int, Tensor], int],
-    ends: Collection[int],
-    most_tokens: int,
-    unsayable: Callable[[bool], list[int]] = lambda first: [],
-) -> list[list[int]]:
-    """Unlike in `generate`, a row that has ended leaves the batch, and costs nothing more."""
     if not prompts:
         return []
-    following = Continuations(model, prompts)
+    sampler, following = SeededSampler(states, TEMPERATURE, TOP_P), Continuations(model, prompts)
     replies: list[list[int]] = [[] for _ in prompts]
     writing = list(range(len(prompts)))
     while writing:
         logits = following([(n, tuple(replies[n])) for n in writing]).float()
-        logits[:, unsayable(not replies[0])] = -inf
         for n, row in zip(writing, logits.cpu(), strict=True):
-            replies[n].append(draw(n, row))
-        writing = [n for n in writing if replies[n][-1] not in ends]
-        writing = [n for n in writing if len(replies[n]) < most_tokens]
-    return replies
+            replies[n].append(sampler.draw(n, row))
+        writing = [n for n in writing if replies[n][-1] != end and len(replies[n]) < most_tokens]
+    return list(map(Encoded, prompts, replies))
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
