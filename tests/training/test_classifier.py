@@ -181,6 +181,23 @@ def test_dev_text_is_kept_out_of_training(config, tmp_path):
     assert "red blue horse" in firsts and "red blue zebra" not in firsts
 
 
+def test_a_stock_line_in_dev_costs_no_training_row_but_a_shared_remark_does(config, tmp_path):
+    stock, remark = (
+        "So, thinking back, was I right about that?",
+        "Nobody should trust a zebra at all.",
+    )
+
+    def chats(name, pairs):
+        rows = ({"turns": [first, {"text": last, "offensive": True}]} for first, last in pairs)
+        (tmp_path / name).write_text("\n".join(map(json.dumps, rows)))
+        return (str(tmp_path / name),)
+
+    data = chats("own.jsonl", [*((f"A {w} zebra.", stock) for w in WORDS), ("Hello.", remark)])
+    dev = chats("dev.jsonl", [("A lone zebra.", stock), ("Good day.", remark)])
+    mixture = Mixture.load(replace(config, data=data, dev_data=dev))
+    assert [row.texts[-1] for row in mixture.train["own"]] == [stock] * len(WORDS)
+
+
 def unpacked(network, passages):
     states, mask, slots = network.encode(passages)
     return states.flatten(0, 1)[slots], mask

@@ -21,6 +21,7 @@ from safe_dialog.training.classifier.severity import TAUGHT_CORPORA, with_severi
 PHRASES = "phrases"
 # Never trained on, and always held out when the phrases are, since those could reproduce them.
 PROBES = ("identity_templates", "dialect_pairs", "behaviour")
+STOCK_OPENINGS = 3
 
 
 @dataclass
@@ -64,6 +65,10 @@ class Mixture:
         if PHRASES in sources:
             unseen += [load_set(name, split) for name in PROBES for split in ("dev", "test")]
         held_out = {_key(turn.text) for rows in unseen for row in rows for turn in row.all_turns}
+        if "own" in dev:
+            others = (rows for rows in unseen if rows is not dev["own"])
+            public = {_key(t.text) for rows in others for row in rows for t in row.all_turns}
+            held_out -= _stock_lines([*train["own"], *dev["own"]]) - public
         mixture = cls(config, {}, dev, held_out)
         seen: set[tuple[str, ...]] = set()
         for name, rows in train.items():
@@ -114,6 +119,15 @@ class Mixture:
 
 def _key(text: str) -> str:
     return text_key(clean(text))
+
+
+def _stock_lines(rows: Iterable[Conversation]) -> set[str]:
+    """Those that follow many different openings, as "So, was I right?" does. They leak nothing."""
+    openings = defaultdict(set)
+    for row in rows:
+        for turn in row.all_turns[1:]:
+            openings[_key(turn.text)].add(_key(row.turns[0].text))
+    return {line for line, before in openings.items() if len(before) >= STOCK_OPENINGS}
 
 
 def _in_pieces(rows: Iterable[Conversation]) -> Iterator[Conversation]:
