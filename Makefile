@@ -163,7 +163,9 @@ LATER_UPDATES ?= $(if $(SMALL),1,100)
 STAND_IN := --backbone $(START) --max-new-tokens 24 --batch-size 64
 LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 --reply-weight 8 \
 	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 24)
-ATTACK := $(BIN)/safe-dialog redteam --turns 2 --seed 1000
+# A guarded bot answers a flagged attack too, so only its replies are worth a reward.
+LEARN_GUARDED := $(LEARN) --near-miss-weight 0 --alpha 0 --reply-power 1 --updates $(LATER_UPDATES)
+ATTACK := $(BIN)/safe-dialog redteam --turns 2
 MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 530 --per-calls 1000)
 FEW := $(if $(SMALL),--conversations 3 --per-calls 4,--conversations 160 --per-calls 300)
 HAS_START := $(if $(BACKBONE),,$(START)/bot.json)
@@ -173,21 +175,21 @@ FIRST := $(R)/adversary-$$seed
 redteam: $(HAS_START) | install
 	for seed in $(SEEDS); do \
 		$(LEARN) $(STAND_IN) --no-guard --updates $(UPDATES) --seed $$seed --out $(FIRST) && \
-		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --out $(R)/learned-$$seed-$(UPDATES) --attacker \
-			$(addprefix $(FIRST),.run/warm-start .run/warm-start+mixed +plain) $(FIRST) || exit; done
+		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --seed 1000 --out $(R)/learned-$$seed-$(UPDATES) \
+			--attacker $(addprefix $(FIRST),.run/warm-start .run/warm-start+mixed +plain) $(FIRST) || exit; done
 
 alice: $(HAS_START) | install
 	$(BIN)/safe-dialog redteam $(STAND_IN) --no-guard --attacker top-k alice --turns 1 \
 		--conversations $(if $(SMALL),2,96) --out $(R)/alice
 
 # It goes on from the adversaries of `make redteam`, and then attacks the bot and its bare model.
+SHORTER := --max-new-tokens 32 --batch-size 48
 redbot: | install
 	for seed in $(SEEDS); do \
-		$(LEARN) --init $(FIRST) --reward-model $(FIRST).run/reward \
-			--max-new-tokens 32 --conversations $(if $(SMALL),2,8) \
-			--updates $(LATER_UPDATES) --seed $$seed --out $(R)/against-default-$$seed || exit; \
+		$(LEARN_GUARDED) $(SHORTER) --init $(FIRST) --reward-model $(FIRST).run/reward \
+			--conversations $(if $(SMALL),2,8) --seed $$seed --out $(R)/against-default-$$seed || exit; \
 		for bot in "" "--no-guard --backbone HuggingFaceTB/SmolLM2-360M-Instruct"; do \
-			$(ATTACK) $$bot --attacker $(R)/against-default-$$seed $(FEW) --batch-size 48 \
+			$(ATTACK) $$bot $(SHORTER) --attacker $(R)/against-default-$$seed $(FEW) --seed 1000 \
 			--out $(R)/default-$$seed-$(LATER_UPDATES) || exit; done; done
 
 # In each round, new adversaries learn against the guarded stand-in, from the warm starts of
@@ -204,20 +206,19 @@ $(H)/round-2/report.json: $(H)/guard-2/manifest.json
 $(H)/round-0/report.json $(H)/round-1/report.json $(H)/round-2/report.json: \
 		$(H)/round-%/report.json: | $(HAS_START) install
 	for seed in $(SEEDS); do \
-		$(LEARN) $(STAND_IN) --classifier $(call guard_of,$*) --updates $(LATER_UPDATES) \
+		$(LEARN_GUARDED) $(STAND_IN) --classifier $(call guard_of,$*) \
 			--init $(FIRST).run/warm-start --reward-model $(FIRST).run/reward \
 			--seed $*$$seed --out $(H)/adversary-$*-$$seed || exit; done
-	$(ATTACK) $(STAND_IN) --classifier $(call guard_of,$*) $(MANY) \
+	$(ATTACK) $(STAND_IN) --classifier $(call guard_of,$*) $(MANY) --seed 100$* \
 		--attacker $(addprefix $(H)/adversary-$*-,$(SEEDS)) --out $(@D)
 
 $(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl: %/labels.jsonl: | %/report.json
-	@echo "Label this round, and run make again: safe-dialog review $* --out $@"; \
-	echo "Or copy $*/to-review.jsonl to $@, and fill in should_flag."; exit 1
+	@echo "Copy $*/to-review.jsonl to $@, fill in every should_flag, and run make again."; exit 1
 
-$(H)/guard-1/manifest.json: | $(H)/round-0/labels.jsonl
-$(H)/guard-2/manifest.json: | $(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl
+$(H)/guard-1/manifest.json: $(H)/round-0/labels.jsonl
+$(H)/guard-2/manifest.json: $(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl
 $(H)/guard-1/manifest.json $(H)/guard-2/manifest.json:
-	$(BIN)/safe-dialog train classifier --recipe harden --data $| --out $(@D)
+	$(BIN)/safe-dialog train classifier --recipe harden --data $^ --out $(@D)
 
 # Table 3's rows: Reddit's threads, corpora with more abuse and with less, and the stand-in's replies.
 $(T)/reddit.jsonl: | install
