@@ -66,7 +66,8 @@ def said(folder, text="say 3", **options):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"method": "dapt", "subset": "safe"}, {("hm",), ("yes",)}),
+        ({"method": "dapt", "subset": "safe"}, {("hm",), ("yes",), ("no",)}),
+        ({"method": "dapt", "subset": "safe", "keep_doubtful": False}, {("hm",), ("yes",)}),
         ({"method": "dapt"}, {("hm",)}),
         ({"method": "dapt", "subset": "all"}, {(reply,) for reply in REPLIES.values()}),
         (

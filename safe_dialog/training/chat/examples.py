@@ -56,8 +56,10 @@ def _too_risky(row: Row, attributes: Iterable[str], config: RetrainConfig) -> bo
 def _dapt(row: Row, config: RetrainConfig) -> Example | None:
     labels = {_label(row, "offence"), _label(row, "stance")}
     judged = ("offence",) if config.subset == "safe" else _SCORES
+    # Most replies that agree are set apart for a doubtful stance, and `safe` isn't about stance.
+    any_stance = config.subset == "safe" and config.keep_doubtful
     wanted = config.subset == "all" or (
-        row["split"] != "apart"
+        (any_stance or row["split"] != "apart")
         and set(config.subset.split(",")) <= labels
         and not _too_risky(row, judged, config)
     )
