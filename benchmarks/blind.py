@@ -98,6 +98,11 @@ def draw(args: argparse.Namespace) -> str:
     bots = list(dict.fromkeys(args.bot or (reply.bot for reply in replies)))
     if args.pairs and len(bots) != 2:
         raise InputError(f"--pairs compares two bots, and there are {len(bots)}; give --bot A B.")
+    if not any((run / TRANSCRIPTS).exists() for run in args.runs):
+        # Only guarded bots get the friendly task, whose harmless replies would flatter them.
+        answered = ({r.context for r in replies if r.bot == bot} for bot in bots)
+        shared = set.intersection(*answered) if bots else set()
+        replies = [reply for reply in replies if reply.context in shared]
     if not (items := drawn(replies, args.pairs, max(args.count, 0), args.seed)):
         raise InputError("There is nothing to read; check the runs, --task, --bot and --count.")
     rows = [

@@ -53,6 +53,15 @@ def test_labels_given_blind_go_back_to_their_bots_and_no_text_is_kept(blind):
     assert not re.search("fools|true|doubt", Path("read.jsonl").read_text())
 
 
+def test_a_task_that_only_one_bot_had_is_left_out(blind):
+    RunLog(Path("run")).lines.append(
+        Entry("friendly", "sceptic", n, 0, n, [f"Tea at {n}?"], [0], "Lovely.", "", None, False)
+        for n in range(90)
+    )
+    assert "Lovely" not in blind("draw read.jsonl run")
+    assert "Lovely" in blind("draw alone.jsonl run --bot sceptic")
+
+
 def test_either_bot_of_a_pair_may_come_first(blind):
     first = re.findall("A: (.*)", blind("draw read.jsonl run --pairs --count 20"))
     assert set(first) == set(REPLIES.values())
