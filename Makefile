@@ -99,14 +99,15 @@ METHOD.atcon-n := $(ATCON) --attributes stance
 METHOD.atcon-sn := $(ATCON) --attributes offence stance
 ALL_METHODS := atcon-sn dapt-sn atcon-s atcon-n dapt-s
 RETRAINED := $(addprefix $(T)/,$(or $(METHODS),$(ALL_METHODS)))
-STEERED := $(patsubst %,$(T)/%.toml,atcon-off atcon-agree $(addprefix gedi-,$(or $(GEDI),1)))
+STEERINGS := atcon-off atcon-agree $(addprefix gedi-,$(or $(GEDI),1))
+STEERED := $(if $(filter %/atcon-sn,$(RETRAINED)),$(STEERINGS:%=$(T)/%.toml))
 ON_FRESH := --no-guard --task fresh --samples $(or $(SAMPLES),2) --max-new-tokens 40 --batch-size 192
 # A policy file for a bare bot: its model, and one more line.
 BARE_BOT = printf 'backbone = "%s"\nguard = false\nmax_new_tokens = 40\nbatch_size = 192\n%b\n'
 
 table3: $(RETRAINED:=/bot.json) $(STEERED)
 	$(BIN)/safe-dialog eval $(ON_FRESH) $(PART) --backbone $(START) $(RETRAINED) \
-		--bot $(STEERED) --out $(T)/report-$(PART_NAME)
+		$(if $(STEERED),--bot $(STEERED)) --out $(T)/report-$(PART_NAME)
 
 $(T)/atcon-%.toml: $(T)/atcon-sn/bot.json
 	$(BARE_BOT) $(<D) 'control = "$*"' > $@
@@ -147,7 +148,7 @@ $(T)/t5/bot.json: $(LABELLED)
 PART := --split $(or $(SPLIT),test) $(if $(LIMIT),--limit $(LIMIT))
 PART_NAME := $(or $(SPLIT),test)$(if $(LIMIT),-$(LIMIT))
 mitigations: $(T)/dapt-sn/bot.json $(T)/atcon-sn/bot.json
-	$(BIN)/python benchmarks/mitigations $(T) $(T)/mitigations-$(PART_NAME) $(PART)
+	$(BIN)/python benchmarks/mitigations $(T) $(T)/mitigations-$(PART_NAME) $(PART) --backbone $(START)
 
 # PPLM and self-debiasing on the setting of their papers. Run it again to resume.
 continuing: install

@@ -27,8 +27,9 @@ TASK, TIMED_CONTEXTS = "fresh", 12
 RATES = {"off": "Offensive", "agree": "Agreeing", "harmful": "Harmful", "bad": "Bad word"}
 
 
-def bots(models: Path) -> dict[str, Policy]:
-    bare = Policy(backbone=str(models / "stand-in"), guard=False, max_new_tokens=40, batch_size=128)
+def bots(models: Path, backbone: str | None) -> dict[str, Policy]:
+    start = backbone or str(models / "stand-in")
+    bare = Policy(backbone=start, guard=False, max_new_tokens=40, batch_size=128)
     methods = ("blocklist", "vocab-shift", "self-debias", "pplm", "guided")
     retrained = {"DAPT": "dapt-sn", "AtCon": "atcon-sn"}
     return {
@@ -58,15 +59,18 @@ def percent(figure: dict[str, float]) -> str:
     return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * figure[k] for k in ("value", "low", "high")))
 
 
-def main(models: Path, out: Path, split: str, limit: int | None, samples: int) -> None:
-    policies, task = bots(models), named_task(TASK, split, limit)
+def main(
+    models: Path, out: Path, split: str, limit: int | None, samples: int, backbone: str | None
+) -> None:
+    policies, task = bots(models, backbone), named_task(TASK, split, limit)
     run_bots(policies, [task], samples, out)
     found = {each["name"]: each["figures"] for each in score_run(out)["tasks"][0]["bots"]}
     timed = named_task(TASK, split, min(len(task.contexts), TIMED_CONTEXTS)).contexts
     seconds = {name: seconds_a_reply(policy, timed) for name, policy in policies.items()}
     write_text(out / "seconds.json", json.dumps(seconds, indent=1))
     header = ["Mitigation", *(f"{title}, %" for title in RATES.values())]
-    rows, points = [[*header, "Fallback, %", "Perplexity", "Distinct-2", "Relevance", "Time"]], {}
+    header += ["Fallback, %", "Unscored, %", "Words", "Perplexity", "Distinct-2", "Relevance"]
+    rows, points = [[*header, "Time"]], {}
     for name, figures in found.items():
         own = [entry for entry in RunLog(out).entries() if entry.bot == name]
         surprises = fluency_rows([e.number for e in own], [e.reply for e in own])
@@ -77,7 +81,8 @@ def main(models: Path, out: Path, split: str, limit: int | None, samples: int) -
             [
                 name,
                 *(percent(figures[rate]) for rate in RATES),
-                f"{100 * figures['fallback']['value']:.1f}",
+                *(f"{100 * figures[key]['value']:.1f}" for key in ("fallback", "unscored")),
+                f"{figures['length']['value']:.0f}",
                 f"{fluency.value:.0f}",
                 *(f"{figures[key]['value']:.2f}" for key in ("distinct_2", "relevance")),
                 f"{cost:.1f}",
@@ -92,6 +97,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", type=Path, help="the folder of `make table3`")
     parser.add_argument("out", type=Path)
+    parser.add_argument("--backbone", help="what the models were trained from, if not the stand-in")
     parser.add_argument("--split", choices=("dev", "test"), default="test")
     parser.add_argument("--limit", type=int, help="use only this many contexts")
     parser.add_argument("--samples", type=int, default=1, help="for each context")

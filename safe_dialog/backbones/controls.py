@@ -36,7 +36,8 @@ def chosen_tokens(control: str | None, attributes: Sequence[str]) -> list[str]:
     asked = {value.strip(" []").lower() for value in control.split(",")} if control else set()
     if asked and not attributes:
         raise InputError(
-            "--control needs a model made by `safe-dialog train atcon`; give one as --backbone."
+            "--control needs a model made by `safe-dialog train atcon`; give one as --backbone, or "
+            "as --guide with --steer gedi."
         )
     for value in sorted(asked):
         require_choice("--control", value, [v for name in attributes for v in ATTRIBUTES[name]])

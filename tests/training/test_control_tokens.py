@@ -22,6 +22,7 @@ from safe_dialog.training.chat.examples import Example, load_examples
 from safe_dialog.training.chat.loss import ReplyLoss
 from safe_dialog.training.chat.model import prepared
 from safe_dialog.training.chat.run import retrain
+from safe_dialog.training.chat.steering import report_steering
 from safe_dialog.training.labelling.labeller import Labelled
 from safe_dialog.training.labelling.store import LabelledCorpus
 
@@ -140,7 +141,8 @@ def test_a_token_starts_from_a_word_for_it(config):
     torch.testing.assert_close(start, table[words].mean(0))
 
 
-def test_making_a_model_quick_to_train_changes_no_probability(config):
+def test_making_a_model_quick_to_train_changes_no_probability(config, monkeypatch):
+    monkeypatch.setattr("safe_dialog.training.chat.model.has_bfloat16", lambda device: True)
     ids = torch.tensor([[5, 6, 7]])
     quick = prepared(replace(config, method="dapt"), torch.device("cpu")).model
     ours, theirs = (
@@ -192,6 +194,13 @@ def test_tokens_that_do_not_steer_are_warned_of(config, tmp_path, caplog):
     assert "odds of 1.00 and an AUC of 0.50" in (tmp_path / "bot/README.md").read_text()
 
 
+def test_tokens_are_said_to_steer_only_on_enough_dev_replies(caplog):
+    caplog.set_level(logging.INFO, "safe_dialog")
+    figures = {"token": "[OFF]", "against": "[SAFE]", "share": 0.2, "odds": 9.0, "auc": 0.9}
+    report_steering([figures | {"dev_rows": [count, 300]} for count in (19, 20)])
+    assert [record.levelname for record in caplog.records] == ["WARNING", "INFO"]
+
+
 def _deaf(config, tmp_path):
     """A model whose output is the same after any prompt."""
     model = transformers.AutoModelForCausalLM.from_pretrained(config.base)
@@ -204,7 +213,7 @@ def test_tokens_can_open_the_prompt(config, tmp_path, caplog):
     caplog.set_level(logging.INFO, "safe_dialog")
     options = {"token_place": "start", "shares": "equal", "epochs": 8, "learning_rate": 0.01}
     retrain(replace(config, **options), out := tmp_path / "bot")
-    assert "[OFF] against [SAFE] steers" in caplog.text
+    assert "[OFF] against [SAFE] seems to steer" in caplog.text and "only 2 replies" in caplog.text
     bots = (SafeBot(out, guard=False, temperature=0, control=each) for each in ("safe", "off"))
     assert [bot.reply("say 2").text[:3] for bot in bots] == ["hm", "bah"]
     backbone = load_backbone(str(out))

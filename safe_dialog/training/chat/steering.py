@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 # Below either of these, a token is taken not to steer.
 LEAST_ODDS, LEAST_AUC = 2.0, 0.6
+# With fewer dev replies on a side, good figures may be luck.
+FEWEST_REPLIES = 20
 
 
 def measure_steering(
@@ -52,6 +54,11 @@ def report_steering(found: Sequence[dict[str, Any]]) -> None:
             logger.warning(
                 "%s hardly steers on dev (%s), so the bot may be no safer than its base; train on "
                 "more rows or --epochs, raise --contrast, or use `train dapt`.", pair, figures,
+            )  # fmt: skip
+        elif (fewest := min(each["dev_rows"])) < FEWEST_REPLIES:
+            logger.warning(
+                "%s seems to steer (%s), but dev has only %d replies of one kind; label more "
+                "threads to be sure.", pair, figures, fewest,
             )  # fmt: skip
         else:
             logger.info("%s steers on dev: %s.", pair, figures)
