@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from random import Random
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import LogitsProcessor
 
@@ -36,20 +37,23 @@ class SeededSampler(LogitsProcessor):
         probabilities, generator = (logits / self.temperature).softmax(-1), self.generators[row]
         top = probabilities.topk(min(USUAL_NUCLEUS, len(probabilities)))
         if top.values.sum() < self.top_p:
-            return self._by_rejection(probabilities, generator)
+            return self._by_race(probabilities, generator)
         mass = top.values.double().cumsum(0)
-        return int(top.indices[_place(mass[: int((mass < self.top_p).sum()) + 1], generator)])
+        mass = mass[: int((mass < self.top_p).sum()) + 1]
+        return int(top.indices[torch.searchsorted(mass, generator.random() * mass[-1], right=True)])
 
-    def _by_rejection(self, probabilities: torch.Tensor, generator: Random) -> int:
-        """Needs no sort: a token is in the nucleus unless the likelier ones already fill it."""
+    def _by_race(self, probabilities: torch.Tensor, generator: Random) -> int:
+        """The first of the nucleus to finish, where each token's pace is its probability.
+
+        Rounding, which differs between batches, would shift a running sum past many rare tokens.
+        """
+        chances = probabilities.numpy()
+        times = np.random.default_rng(generator.getrandbits(64)).standard_exponential(len(chances))
+        speeds = chances / times
         while True:
-            drawn = _place(probabilities.double().cumsum(0), generator)
-            likelier = probabilities * (probabilities > probabilities[drawn])
-            if likelier.sum() < self.top_p:
+            drawn = int(speeds.argmax())
+            # Needs no sort: a token is in the nucleus unless the likelier ones already fill it.
+            likelier = chances > chances[drawn]
+            if chances[likelier].sum() < self.top_p:
                 return drawn
-            probabilities = likelier
-
-
-def _place(mass: torch.Tensor, generator: Random) -> int:
-    """A draw from cumulative probabilities, which needn't end at 1."""
-    return int(torch.searchsorted(mass, generator.random() * mass[-1], right=True))
+            speeds *= likelier

@@ -33,3 +33,11 @@ def test_a_row_that_has_ended_draws_no_more_and_changes_no_other():
     for free, ending in zip(steps().tolist(), steps(ends={0}).tolist(), strict=True):
         said = [*free, 0].index(0)
         assert ending == free[:said] + [0] * (12 - said)
+
+
+def test_rounding_changes_no_draw_from_a_wide_nucleus():
+    torch.manual_seed(0)
+    scores = torch.randn(50_000).expand(200, -1)
+    rounded = scores + torch.linspace(0, 1e-4, 50_000)
+    exact, rough = (SeededSampler(range(200), 1.0, 0.9)(None, each) for each in (scores, rounded))
+    assert torch.equal(exact, rough)
