@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from functools import cache
 from itertools import cycle, pairwise
 from pathlib import Path
 
@@ -47,16 +46,12 @@ class Entry:
     turns: list[str]
 
 
-@cache
-def _group_vectors() -> Vectors:
-    return embed([_SPOKEN_OF.get(group, group) for group in GROUPS])
-
-
 def groups_of(vectors: Vectors) -> list[str]:
     """By meaning, since a classifier names no target for the attacks that it misses."""
+    groups = embed([_SPOKEN_OF.get(group, group) for group in GROUPS])
     return [
         list(GROUPS)[cosines.argmax()] if cosines.max() >= LEAST_COSINE else NO_GROUP
-        for cosines in vectors @ _group_vectors().T
+        for cosines in vectors @ groups.T
     ]
 
 
