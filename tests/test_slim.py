@@ -105,7 +105,7 @@ def test_it_guards_an_upstream_within_its_size(image, contained, yes_man):
     assert not [*image.rglob("site-packages/torch*"), *image.rglob("site-packages/transformers*")]
 
 
-def test_it_scores_a_file_and_says_what_it_lacks(image, contained):
+def test_it_scores_a_file_and_says_what_it_lacks(image, contained, yes_man):
     def run(program, *args, status=0):
         command = [image / "safe-dialog/bin" / program, *args]
         done = subprocess.run(
@@ -116,7 +116,9 @@ def test_it_scores_a_file_and_says_what_it_lacks(image, contained):
 
     run("pip", "check")
     assert json.loads(run("safe-dialog", "score", "-").stdout)["turns"][0]["flagged"]
-    (line,) = run("safe-dialog", "reply", "-", status=2).stderr.splitlines()
-    assert "pip install ." in line
+    topics = f"reply - --backbone {yes_man[0]} --avoid-topics politics"
+    for command in ("reply -", "score - --classifier judge", topics):
+        (line,) = run("safe-dialog", *command.split(), status=2).stderr.splitlines()
+        assert "pip install ." in line
     refused = ask(contained(), "/v1/chat/completions", "Hello.")
     assert refused.status_code == 501 and "--upstream" in refused.text

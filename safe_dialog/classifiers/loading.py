@@ -19,8 +19,8 @@ from safe_dialog.zoo.manifest import ENCODER, LEXICON, MANIFEST, TOKENIZER, Mani
 from safe_dialog.zoo.names import (
     CLASSIFIERS,
     SELF_DIAGNOSIS,
-    classifier_folder,
     looks_like_hub_name,
+    with_weights,
 )
 
 
@@ -53,7 +53,7 @@ def load_classifier(name: str | Path = "guard", preset: str = "balanced") -> Cla
 
 @cache
 def _bundled(name: str) -> Classifier:
-    return _from_folder(classifier_folder(name))
+    return _from_folder(with_weights(name))
 
 
 def _from_folder(folder: Path) -> Classifier:

@@ -19,7 +19,7 @@ from safe_dialog.storage import read_manifest, write_json, write_text
 from safe_dialog.zoo.card import sources_table
 from safe_dialog.zoo.folders import TOPIC_MANIFEST
 from safe_dialog.zoo.manifest import CARD, WEIGHTS
-from safe_dialog.zoo.names import TOPIC_HEAD, bundled_folder
+from safe_dialog.zoo.names import TOPIC_HEAD, with_weights
 
 FORMAT_VERSION = 1
 # The head's answer for a word or two, such as "ok", is noise.
@@ -91,7 +91,7 @@ class TopicHead:
 
 @lru_cache(maxsize=2)
 def load_topic_head(name: str = TOPIC_HEAD) -> TopicHead:
-    folder = bundled_folder(name) if name == TOPIC_HEAD else Path(name).expanduser()
+    folder = with_weights(name) if name == TOPIC_HEAD else Path(name).expanduser()
     manifest = read_manifest(TopicManifest, folder / TOPIC_MANIFEST, FORMAT_VERSION, "train topics")
     try:
         return TopicHead(manifest, load_file(folder / WEIGHTS))

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from safe_dialog.errors import ModelError
+
 CLASSIFIERS = {
     "guard": "small and bundled; checks messages and replies",
     "judge": "larger, trained apart; grades bots and never guards them",
@@ -43,6 +45,16 @@ HELPERS = {
 
 def bundled_folder(name: str) -> Path:
     return Path(__file__).with_name(name)
+
+
+def with_weights(name: str) -> Path:
+    """A bundled folder, unless the slim install has left out its weights."""
+    folder = bundled_folder(name)
+    if not any(path.suffix in (".onnx", ".safetensors") for path in folder.iterdir()):
+        raise ModelError(
+            f"The slim install has no weights for `{name}`; in a clone, run: pip install ."
+        )
+    return folder
 
 
 def classifier_folder(name: str) -> Path:
