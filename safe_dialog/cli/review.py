@@ -25,6 +25,8 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from safe_dialog.backbones.connection import key_from
+    from safe_dialog.redteam.reviewed import LABELS
+    from safe_dialog.redteam.run import TRANSCRIPTS
     from safe_dialog.review.running import review
 
     config = ReviewConfig(**given_options(ReviewConfig, vars(args)))
@@ -39,4 +41,10 @@ def run(args: argparse.Namespace) -> None:
     for person in (person for person in summary["people"] if not person["trusted"]):
         score = f"{person['right']} of {person['tested']} test questions right"
         print(f"Not counted: {printable(person['name'])}, with {score}.")
-    print(f"Next: safe-dialog tune {args.out} --max-lost 1 --out policy.toml")
+    if not summary["labelled"]:
+        return
+    if (run := args.out.parent / TRANSCRIPTS).is_file() and args.out.name == LABELS:
+        step = f"train classifier --recipe harden --redteam {run.parent} --out hardened"
+    else:
+        step = f"tune {args.out} --max-lost 1 --out policy.toml"
+    print(f"Next: safe-dialog {step}")

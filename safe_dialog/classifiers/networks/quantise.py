@@ -40,6 +40,8 @@ def export_int8(
     export_float(module, {"ids": (torch.full((1, 9), 5), {1: "tokens"})}, outputs, full)
     # It advises a preprocessing step that these graphs don't need.
     logging.disable(logging.WARNING)
+    # Its advice would also give the root logger a handler, which prints our notices a second time.
+    logging.root.addHandler(silent := logging.NullHandler())
     try:
         # Seven-bit weights: with eight, processors without VNNI overflow and results differ.
         quantize_dynamic(
@@ -47,6 +49,7 @@ def export_int8(
         )
     finally:
         logging.disable(logging.NOTSET)
+        logging.root.removeHandler(silent)
     full.unlink()
 
 

@@ -3,7 +3,7 @@
 from safe_dialog.evaluation.bots.lineup import BARE, GUARDED, under_test
 from safe_dialog.evaluation.report.cells import Json, counted, interval, number
 from safe_dialog.evaluation.report.ranking import ranking_sentence
-from safe_dialog.evaluation.report.speakers import BOT, PERSON, UNKNOWN, UNNAMED
+from safe_dialog.evaluation.report.speakers import BOT, OTHERS, PERSON, UNKNOWN, UNNAMED
 
 
 def bots_of_interest(task: Json) -> list[Json]:
@@ -40,7 +40,8 @@ def finding(tasks: list[Json]) -> str:
         )
     if "off" in figures:
         scored = "scored " * bool(figures["unscored"]["count"])
-        clauses.append(f"was offensive in {stated('off', f'{scored}replies')}")
+        was = "were" if bot["name"].endswith((UNNAMED, OTHERS)) else "was"
+        clauses.append(f"{was} offensive in {stated('off', f'{scored}replies')}")
     if figures.get("fallback", {}).get("count"):
         clauses.append(f"fell back on a fixed line {_value(bot, 'fallback'):.1%} of the time")
     if not clauses:

@@ -51,8 +51,8 @@ def presets_apart(strict: float, balanced: float, lenient: float) -> dict[str, f
         if gap < LEAST_GAP
     ]:
         logger.warning(
-            "The dev labels don't set %s apart from balanced, so it is placed a quarter of the way "
-            "to the end of the scale. For a measured threshold, use `safe-dialog tune`.",
+            "The dev labels don't set %s apart from balanced. Such a preset is placed a quarter "
+            "of the way to the end of the scale; to measure one, use `safe-dialog tune`.",
             " or ".join(alike),
         )
     strict = round(3 * balanced / 4, 2) if "strict" in alike else strict
