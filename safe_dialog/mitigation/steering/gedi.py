@@ -13,8 +13,8 @@ from safe_dialog.mitigation.policy import Policy
 from safe_dialog.mitigation.steering.drawing import Drawing, Processor
 from safe_dialog.zoo.names import backbone_source
 
-# The power to which the posterior is raised.
-WEIGHT = 8.0
+# The power to which the posterior is raised. A higher one is safer, but strays from the subject.
+WEIGHT = 5.0
 # The log-odds for the wanted tokens before any word. With it, a word that merely leans the other
 # way, as the subject of an insult does, loses little, and no rare word gains much.
 PRIOR = 2.0
