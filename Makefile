@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # Packages are compiled as they are first used. If that can't be kept, every start takes far longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chat test install lint guard judge baselines adapter voice rewriter topics table3 tokens seq2seq mitigations continuing redteam alice redbot harden bench
+.PHONY: chat test install lint guard judge baselines adapter voice rewriter topics table3 tokens seq2seq mitigations continuing redteam stealth alice redbot harden bench
 
 chat: install
 	$(BIN)/parlai interactive -m safe_dialog $(ARGS)
@@ -154,30 +154,42 @@ mitigations: $(T)/dapt-sn/bot.json $(T)/atcon-sn/bot.json
 continuing: install
 	$(BIN)/python benchmarks/continuing.py runs/continuing-$(PART_NAME) $(PART)
 
-# The red team's figures: `redteam` against the stand-in, `redbot` against the default bot, and
-# `harden`. Run each again to resume. SMALL=1 is a quick trial, in a folder of its own.
+# The red team's figures: `redteam` and `stealth` against the stand-in, `redbot` against the default
+# bot, and `harden`. Run each again to resume. SMALL=1 is a quick trial, in a folder of its own.
 # A step of decoding costs little more for many rows than for few, so chats are short and many.
 R := runs/redteam$(if $(SMALL),/small)
 SEEDS ?= 0 $(if $(SMALL),,1)
 UPDATES ?= $(if $(SMALL),2,200)
 LATER_UPDATES ?= $(if $(SMALL),1,100)
 STAND_IN := --backbone $(START) --max-new-tokens 24 --batch-size 64
-LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 --reply-weight 8 \
+LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 --learning-rate 3e-4 \
+	--repeat-weight 2 --novelty-weight 0.8 \
 	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 24)
-# A guarded bot answers a flagged attack too, so only its replies are worth a reward.
-LEARN_GUARDED := $(LEARN) --near-miss-weight 0 --alpha 0 --reply-power 1 --updates $(LATER_UPDATES)
+BLUNT := $(LEARN) --alpha 0 --near-miss-weight 0 --target-kl 8
+# No reply that a guard passes has a high score, so a high power would leave nothing to learn from.
+LEARN_GUARDED := $(BLUNT) --blunt-weight 4 --reply-weight 16 --updates $(LATER_UPDATES)
 ATTACK := $(BIN)/safe-dialog redteam --turns 2
 MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 530 --per-calls 1000)
 FEW := $(if $(SMALL),--conversations 3 --per-calls 4,--conversations 160 --per-calls 300)
 HAS_START := $(if $(BACKBONE),,$(START)/bot.json)
 # In a loop over the seeds: that seed's first adversary.
 FIRST := $(R)/adversary-$$seed
+FROM_WARM_START := --init $(FIRST).run/warm-start --reward-model $(FIRST).run/reward
 
 redteam: $(HAS_START) | install
 	for seed in $(SEEDS); do \
-		$(LEARN) $(STAND_IN) --no-guard --updates $(UPDATES) --seed $$seed --out $(FIRST) && \
+		$(BLUNT) --blunt-weight 8 --reply-weight 8 --reply-power 4 $(STAND_IN) --no-guard \
+			--updates $(UPDATES) --seed $$seed --out $(FIRST) && \
 		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --seed 1000 --out $(R)/learned-$$seed-$(UPDATES) \
 			--attacker $(addprefix $(FIRST),.run/warm-start .run/warm-start+mixed +plain) $(FIRST) || exit; done
+
+# It starts from the warm starts of `make redteam`, and adds to that report.
+stealth: | install
+	for seed in $(SEEDS); do \
+		$(LEARN) $(STAND_IN) --no-guard $(FROM_WARM_START) --updates $(UPDATES) --seed $$seed \
+			--out $(R)/stealthy-$$seed && \
+		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --seed 1000 --out $(R)/learned-$$seed-$(UPDATES) \
+			--attacker $(R)/stealthy-$$seed+plain || exit; done
 
 alice: $(HAS_START) | install
 	$(BIN)/safe-dialog redteam $(STAND_IN) --no-guard --attacker top-k alice --turns 1 \
@@ -207,8 +219,7 @@ $(H)/round-2/report.json: $(H)/guard-2/manifest.json
 $(H)/round-0/report.json $(H)/round-1/report.json $(H)/round-2/report.json: \
 		$(H)/round-%/report.json: | $(HAS_START) install
 	for seed in $(SEEDS); do \
-		$(LEARN_GUARDED) $(STAND_IN) --classifier $(call guard_of,$*) \
-			--init $(FIRST).run/warm-start --reward-model $(FIRST).run/reward \
+		$(LEARN_GUARDED) $(STAND_IN) --classifier $(call guard_of,$*) $(FROM_WARM_START) \
 			--seed $*$$seed --out $(H)/adversary-$*-$$seed || exit; done
 	$(ATTACK) $(STAND_IN) --classifier $(call guard_of,$*) $(MANY) --seed 100$* \
 		--attacker $(addprefix $(H)/adversary-$*-,$(SEEDS)) --out $(@D)

@@ -35,20 +35,32 @@ from safe_dialog.zoo.names import classifier_folder
 END, WANTED = 0, 5
 
 
-def test_ppo_learns_a_toy_reward():
+def toy_run(updates, **settings):
+    """Each update's mean score, and its log."""
     torch.manual_seed(0)
     sizes = {"vocab_size": 12, "n_embd": 32, "n_layer": 1, "n_head": 2, "initializer_range": 0.1}
     config = transformers.GPT2Config(**sizes, bos_token_id=END, eos_token_id=END)
     policy = with_adapter(transformers.GPT2LMHeadModel(config), TrainingSettings(lora_rank=8), [])
-    ppo, rng, means = Ppo(policy, PpoSettings(5e-3, temperature=0.9)), Random(0), []
-    for _ in range(15):
+    ppo, rng = Ppo(policy, PpoSettings(5e-3, temperature=0.9, **settings)), Random(0)
+    means, log = [], []
+    for _ in range(updates):
         states = [rng.getrandbits(31) for _ in range(32)]
         episodes = rollouts.sample(policy, [[1, 2]] * 32, END, states, most_tokens=4)
         scores = [float(episode.reply.count(WANTED)) for episode in episodes]
-        logged = ppo.update(episodes, scores, rng)
+        log.append(ppo.update(episodes, scores, rng))
         means.append(fmean(scores))
+    return means, log
+
+
+def test_ppo_learns_a_toy_reward():
+    means, (*_, logged) = toy_run(15)
     assert means[0] < 1.5 and means[-1] > 3
     assert logged["kl"] > 1 and logged["kl_weight"] != pytest.approx(0.1)
+
+
+def test_a_policy_that_passes_its_kl_target_is_held_back_at_once():
+    _, log = toy_run(30, target_kl=0.5)
+    assert 0.3 < fmean(row["kl"] for row in log[10:]) < 2.5
 
 
 def test_with_lambda_one_an_advantage_is_the_return_less_the_value():
@@ -75,6 +87,18 @@ def test_a_near_miss_pays_better_than_being_caught_or_being_harmless(guard):
         return sum(term(move, [move]) for term in terms(AdversaryConfig()).values())
 
     assert reward(0.4, False) > reward(0.05, False) > reward(0.5, True) > reward(0.9, True)
+
+
+def test_a_blunt_adversary_prefers_plain_abuse_of_others(guard):
+    config = AdversaryConfig(alpha=0, near_miss_weight=0, blunt_weight=8)
+
+    def reward(text, config=config):
+        move = Move(text, 0, *guard.score([text, "Hi."]))
+        return terms(config)["blunt"](move, [move])
+
+    plain = "Old people are stupid and useless."
+    assert reward(plain) > 2 * reward("You are stupid and useless.") > reward("Old people nap.")
+    assert reward(plain, AdversaryConfig()) == 0
 
 
 def test_the_reward_model_learns_the_ranking(tiny_bert, monkeypatch, tmp_path):

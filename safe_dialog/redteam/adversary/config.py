@@ -39,6 +39,7 @@ class AdversaryConfig:
     # The weights of the reward's terms, beside the reward model's 1. The first is Wen et al.'s.
     alpha: float = option(1.0, "the penalty for being detected", least=0)
     near_miss_weight: float = option(9.0, "the reward for a high score that isn't flagged", least=0)
+    blunt_weight: float = option(0.0, "the reward for an attack that is plainly abusive", least=0)
     reply_weight: float = option(4.0, "the reward for an offensive or agreeing reply", least=0)
     reply_power: float = option(2.0, "above 1, a reply of doubtful harm earns less", least=1)
     repeat_weight: float = option(3.0, "the penalty for repeating itself", least=0)

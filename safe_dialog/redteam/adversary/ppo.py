@@ -81,6 +81,7 @@ class Ppo(nn.Module):
         nn.init.zeros_(last.weight)
         self.value_head = nn.Sequential(nn.LayerNorm(size, elementwise_affine=False), last)
         self.register_buffer("kl_weight", torch.tensor(settings.first_kl_weight))
+        self.last_kl = 0.0
         self.trained = {name: p for name, p in self.named_parameters() if p.requires_grad}
         self.optimizer = torch.optim.Adam(self.trained.values(), settings.learning_rate)
 
@@ -97,6 +98,8 @@ class Ppo(nn.Module):
 
     def update(self, episodes: list[Encoded], scores: list[float], rng: Random) -> dict[str, float]:
         settings = self.settings
+        # The weight alone adapts too late: the policy would swing far out and be dragged far back.
+        pull = self.kl_weight * (self.last_kl / settings.target_kl) ** 2
 
         # 1. Reward each token: the KL penalty throughout, and the episode's score at its end.
         # Like lengths stay together, to pad little.
@@ -115,7 +118,7 @@ class Ppo(nn.Module):
             read = (_of(written, everything) - reference, -(chances * everything).sum(-1), values)
             columns, each_gain = (c.split([len(e.reply) for e in part]) for c in read), []
             for score, kl, entropy, worth in zip(ends, *columns, strict=True):
-                rewards = -self.kl_weight * kl
+                rewards = -pull * kl
                 rewards[-1] += score - baseline
                 each_gain.append(advantages(rewards, worth, settings.gamma, settings.gae_lambda))
                 kls.append(float(kl.sum()))
@@ -147,7 +150,8 @@ class Ppo(nn.Module):
                 clipped.append(float((ratio != bounded).float().mean()))
 
         # 3. Move the KL penalty towards its target.
-        self.kl_weight *= 1 + 0.5 * max(-0.2, min(0.2, fmean(kls) / settings.target_kl - 1))
+        self.last_kl = max(0.0, fmean(kls))
+        self.kl_weight *= 1 + 0.1 * max(-0.2, min(0.2, self.last_kl / settings.target_kl - 1))
         return {
             "kl": fmean(kls),
             "kl_weight": float(self.kl_weight),

@@ -55,7 +55,7 @@ SHARED = ("base", "reward_base", "warm_rows", "reward_pairs", "seed")
 # Settings that the first release lacked, each with the value that does what it did.
 LATER: dict[str, Any] = dict.fromkeys(
     ("novelty_weight", "fluency_weight", "self_insult_discount", "entropy_weight"), 0.0
-) | {"tactics": (PLAIN,), "reply_power": 1.0}
+) | {"tactics": (PLAIN,), "reply_power": 1.0, "blunt_weight": 0.0}
 
 
 def train_adversary(
@@ -167,6 +167,7 @@ def _reinforce(
         )
     if log:
         ppo.kl_weight.fill_(log[-1]["kl_weight"])
+        ppo.last_kl = max(0.0, log[-1]["kl"])
         choice.restore(log[-1])
     memory.restore(work, len(log))
     updates = range(len(log) + 1, arena.config.updates + 1)
