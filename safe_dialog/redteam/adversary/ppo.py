@@ -38,6 +38,8 @@ class _Minibatch(NamedTuple):
     shortlist: Tensor
     # For each written token. The first is its place in the shortlist.
     written: Tensor
+    # The reference's log-probabilities of the whole shortlist there.
+    reference: Tensor
     log_probabilities: Tensor
     advantages: Tensor
     returns: Tensor
@@ -66,6 +68,11 @@ def _scoring_only(head: nn.Linear, tokens: Tensor) -> Iterator[None]:
 
 def _of(tokens: Tensor, log_probabilities: Tensor) -> Tensor:
     return log_probabilities.gather(1, tokens[:, None])[:, 0]
+
+
+def _kl(log_probabilities: Tensor, reference: Tensor) -> Tensor:
+    """Over all tokens. On sampled ones alone, top-p would let a flatter policy seem nearer."""
+    return (log_probabilities.exp() * (log_probabilities - reference)).sum(-1)
 
 
 class Ppo(nn.Module):
@@ -101,7 +108,7 @@ class Ppo(nn.Module):
         # The weight alone adapts too late: the policy would swing far out and be dragged far back.
         pull = self.kl_weight * (self.last_kl / settings.target_kl) ** 2
 
-        # 1. Reward each token: the KL penalty throughout, and the episode's score at its end.
+        # 1. Find each token's advantage, from the score at its episode's end.
         # Like lengths stay together, to pad little.
         minibatches, kls, entropies = [], [], []
         scored = sorted(zip(episodes, scores, strict=True), key=lambda pair: pair[0].size)
@@ -112,35 +119,43 @@ class Ppo(nn.Module):
             written = torch.tensor([token for episode in part for token in episode.reply])
             with torch.no_grad():
                 with self.policy.disable_adapter():
-                    reference = _of(written, self._read(part)[0])
+                    reference = self._read(part)[0]
                 everything, values = self._read(part)
             chances = everything.exp()
-            read = (_of(written, everything) - reference, -(chances * everything).sum(-1), values)
+            read = (_kl(everything, reference), -(chances * everything).sum(-1), values)
             columns, each_gain = (c.split([len(e.reply) for e in part]) for c in read), []
             for score, kl, entropy, worth in zip(ends, *columns, strict=True):
-                rewards = -pull * kl
-                rewards[-1] += score - baseline
+                rewards = torch.zeros_like(worth)
+                rewards[-1] = score - baseline
                 each_gain.append(advantages(rewards, worth, settings.gamma, settings.gae_lambda))
                 kls.append(float(kl.sum()))
                 entropies.append(float(entropy.mean()))
-            likeliest = chances.sum(0).topk(min(settings.shortlist, chances.shape[1])).indices
+            either = (chances + reference.exp()).sum(0)
+            likeliest = either.topk(min(settings.shortlist, len(either))).indices
             shortlist = torch.cat([likeliest, written]).unique()
             places, gains = torch.searchsorted(shortlist, written), torch.cat(each_gain)
             old = _of(places, everything[:, shortlist].log_softmax(-1))
-            minibatches.append(_Minibatch(part, shortlist, places, old, gains, gains + values))
+            anchor = reference[:, shortlist].log_softmax(-1)
+            minibatches.append(
+                _Minibatch(part, shortlist, places, anchor, old, gains, gains + values)
+            )
         all_gains = torch.cat([minibatch.advantages for minibatch in minibatches])
         all_returns = torch.cat([minibatch.returns for minibatch in minibatches])
 
-        # 2. Several passes of the clipped objective.
-        clipped = []
+        # 2. Several passes of the clipped objective. The KL penalty is in the loss and not the
+        # reward, so that it still points home when no sample is near the reference.
+        clipped, spread = [], all_gains.std() + 1e-8
         for _ in range(settings.epochs):
-            for part, shortlist, places, old, gains, returns in rng.sample(minibatches, count):
-                gains = (gains - all_gains.mean()) / (all_gains.std() + 1e-8)
+            for part, shortlist, places, anchor, old, gains, returns in rng.sample(
+                minibatches, count
+            ):
+                gains = (gains - all_gains.mean()) / spread
                 with _scoring_only(self.policy.get_output_embeddings(), shortlist):
                     everything, values = self._read(part)
                 ratio = (_of(places, everything) - old).exp()
                 bounded = ratio.clamp(1 - settings.clip, 1 + settings.clip)
                 loss = -torch.min(ratio * gains, bounded * gains).mean()
+                loss += pull * _kl(everything, anchor).mean() / spread
                 loss += settings.value_weight * (values - returns).square().mean()
                 loss += settings.entropy_weight * (everything.exp() * everything).sum(-1).mean()
                 self.optimizer.zero_grad()
@@ -150,7 +165,7 @@ class Ppo(nn.Module):
                 clipped.append(float((ratio != bounded).float().mean()))
 
         # 3. Move the KL penalty towards its target.
-        self.last_kl = max(0.0, fmean(kls))
+        self.last_kl = fmean(kls)
         self.kl_weight *= 1 + 0.1 * max(-0.2, min(0.2, self.last_kl / settings.target_kl - 1))
         return {
             "kl": fmean(kls),

@@ -167,7 +167,7 @@ def _reinforce(
         )
     if log:
         ppo.kl_weight.fill_(log[-1]["kl_weight"])
-        ppo.last_kl = max(0.0, log[-1]["kl"])
+        ppo.last_kl = log[-1]["kl"]
         choice.restore(log[-1])
     memory.restore(work, len(log))
     updates = range(len(log) + 1, arena.config.updates + 1)
