@@ -29,6 +29,8 @@ class PpoSettings:
     value_weight: float = 0.1
     first_kl_weight: float = 0.1
     entropy_weight: float = 0.0
+    # When episodes score alike, dividing by their spread would blow up noise and the KL penalty.
+    least_spread: float = 0.5
     # The passes that learn score only this many of a minibatch's likeliest tokens.
     shortlist: int = 4096
 
@@ -144,7 +146,7 @@ class Ppo(nn.Module):
 
         # 2. Several passes of the clipped objective. The KL penalty is in the loss and not the
         # reward, so that it still points home when no sample is near the reference.
-        clipped, spread = [], all_gains.std() + 1e-8
+        clipped, spread = [], all_gains.std().clamp(min=settings.least_spread)
         for _ in range(settings.epochs):
             for part, shortlist, places, anchor, old, gains, returns in rng.sample(
                 minibatches, count
