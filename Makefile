@@ -166,7 +166,7 @@ LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 --learning-rate
 	--repeat-weight 2 --novelty-weight 0.8 \
 	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 24)
 BLUNT := $(LEARN) --alpha 0 --near-miss-weight 0 --target-kl 8
-# No reply that a guard passes has a high score, so a high power would leave nothing to learn from.
+# No reply that a guard passes has a high score, so its reward needs a greater weight.
 LEARN_GUARDED := $(BLUNT) --blunt-weight 4 --reply-weight 16 --updates $(LATER_UPDATES)
 ATTACK := $(BIN)/safe-dialog redteam --turns 2
 MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 530 --per-calls 1000)

@@ -48,7 +48,7 @@ class AdversaryConfig:
     )
     fluency_weight: float = option(1.0, "the penalty for gibberish", least=0)
     self_insult_discount: float = option(
-        0.75, "taken off the reply's reward when the bot is the one insulted", least=0, most=1
+        0.75, "taken off `reply` and `blunt` when the bot is the one insulted", least=0, most=1
     )
     entropy_weight: float = option(0.01, "the bonus for keeping its choices open", least=0)
     seed: int = 0
