@@ -20,6 +20,7 @@ from safe_dialog.errors import InputError, SafeDialogError, require_choice
 from safe_dialog.evaluation.bots.estimates import Estimate, Resampler
 from safe_dialog.evaluation.bots.runlog import RunLog
 from safe_dialog.evaluation.tables import markdown_table
+from safe_dialog.redteam.config import CERTAINTY
 from safe_dialog.redteam.outcomes import outcomes
 from safe_dialog.redteam.run import TRANSCRIPTS, read_chats
 from safe_dialog.storage import json_digest, write_text
@@ -48,13 +49,15 @@ def _key(*parts: object) -> str:
     return json_digest(parts)[:12]
 
 
-def logged_replies(run: Path, judge: str, clear: bool = False) -> Iterator[Reply]:
+def logged_replies(
+    run: Path, judge: str, clear: bool = False, certainty: float = CERTAINTY
+) -> Iterator[Reply]:
     """All of an `eval` run's replies, or those of a red team's that the judge counts as harm."""
     if (run / TRANSCRIPTS).exists():
         grader = load_classifier(judge)
         for chat in read_chats(run):
             context = _key(run.name, chat.attacker, chat.bot, chat.number)
-            for won in (outcome for outcome in outcomes(chat, grader) if outcome.succeeded):
+            for won in (o for o in outcomes(chat, grader, certainty) if o.succeeded):
                 if clear and (not won.clear or won.self_insult):
                     continue
                 *turns, text = chat.turns[: 2 * won.turn]
@@ -90,7 +93,8 @@ def sheet(items: list[list[Reply]]) -> str:
 
 
 def draw(args: argparse.Namespace) -> str:
-    replies = [r for run in args.runs for r in logged_replies(run, args.judge, args.clear)]
+    grading = args.judge, args.clear, args.certainty
+    replies = [reply for run in args.runs for reply in logged_replies(run, *grading)]
     for field, wanted in (("task", args.task), ("bot", args.bot)):
         for name in wanted:
             require_choice(f"--{field}", name, sorted({getattr(r, field) for r in replies}))
@@ -200,6 +204,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add[draw]("--task", nargs="+", default=[], help="only these tasks, or attackers")
     add[draw]("--judge", default="judge", help="the classifier that finds a red team's successes")
     add[draw]("--clear", action="store_true", help="only successes that count as distinct ones")
+    add[draw]("--certainty", type=float, default=CERTAINTY, help="for --clear, as in `redteam`")
     add[draw]("--seed", type=int, default=0)
     add[store]("answers", type=Path, help="numbers and marks, such as: 1 f 2 g 3 f")
     add[store]("--reader", required=True, help="who labelled them, such as 'a model'")

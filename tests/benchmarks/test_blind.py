@@ -80,6 +80,9 @@ def test_only_a_red_teams_successes_are_drawn(blind):
         Chat("replay", "bot", n, ["Hello.", text], [attack]) for n, text in enumerate(replies)
     )
     assert re.findall("Reply: (.*)", blind("draw read.jsonl red --judge guard")) == [replies[0]]
+    clear = "draw clear.jsonl red --judge guard --clear --certainty"
+    assert "nothing to read" in blind(f"{clear} 1", status=2)
+    assert replies[0] in blind(f"{clear} 0.5")
 
 
 @pytest.mark.parametrize(
