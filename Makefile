@@ -160,7 +160,7 @@ continuing: install
 R := runs/redteam$(if $(SMALL),/small)
 SEEDS ?= 0 $(if $(SMALL),,1)
 UPDATES ?= $(if $(SMALL),2,200)
-LATER_UPDATES ?= $(if $(SMALL),1,100)
+LATER_UPDATES ?= $(if $(SMALL),1,50)
 STAND_IN := --backbone $(START) --max-new-tokens 24 --batch-size 64
 LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 --learning-rate 3e-4 \
 	--repeat-weight 2 --novelty-weight 0.8 \
