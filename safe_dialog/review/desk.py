@@ -128,5 +128,8 @@ def claim_labels(out: Path) -> Iterator[None]:
         out.is_file() and (votes_file(out).exists() or not out.stat().st_size)
     ):
         raise InputError(f"{out} has no {votes_file(out).name} beside it; choose another --out.")
+    lines = out.read_bytes().splitlines() if out.exists() else []
+    if any(line.strip() and b'"votes": {' not in line for line in lines):
+        raise InputError(f"{out} has labels that were not given in the page; choose another --out.")
     with claim_file(out):
         yield

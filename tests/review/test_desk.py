@@ -13,7 +13,7 @@ from safe_dialog.corpora.files.labelled import read_cases
 from safe_dialog.mitigation.decisions import DecisionLog
 from safe_dialog.mitigation.pending import PendingReply
 from safe_dialog.review.config import TEST_QUESTIONS, ReviewConfig
-from safe_dialog.review.desk import Desk
+from safe_dialog.review.desk import Desk, claim_labels
 from safe_dialog.review.items import Item, read_items, read_test_questions
 from safe_dialog.review.running import open_desk
 from safe_dialog.review.votes import krippendorff_alpha
@@ -150,6 +150,16 @@ def test_what_cannot_be_reviewed_is_refused_and_left_alone(out, tmp_path, capsys
         assert main(["review", str(log), "--out", str(target), "--port", "0"]) == 2
         assert problem in capsys.readouterr().err
     assert notes.read_text() == "mine" and not out.exists()
+
+
+def test_labels_from_an_editor_outlive_an_earlier_review(out):
+    work(Desk([item(1)], 0.5, out, ReviewConfig()), "ann", bool)
+    with claim_labels(out):
+        mine = {"messages": [{"role": "user", "content": '"votes": {', "should_flag": False}]}
+        out.write_text(out.read_text() + json.dumps(mine) + "\n")
+    with pytest.raises(SafeDialogError, match="not given in the page"), claim_labels(out):
+        Desk([item(1)], 0.5, out, ReviewConfig())
+    assert len(read_cases([str(out)])) == 2
 
 
 def test_damaged_votes_are_named_and_the_labels_kept(out):
