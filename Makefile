@@ -207,7 +207,7 @@ redbot: | install
 
 # In each round, new adversaries learn against the guarded stand-in, from the warm starts of
 # `make redteam`. It stops twice for labels.
-H := $(R)/harden-$(LATER_UPDATES)
+H := $(R)/harden-$(notdir $(T))-$(LATER_UPDATES)
 guard_of = $(if $(filter 0,$1),guard,$(H)/guard-$1)
 
 harden: $(H)/round-2/report.json
@@ -225,7 +225,7 @@ $(H)/round-0/report.json $(H)/round-1/report.json $(H)/round-2/report.json: \
 		--attacker $(addprefix $(H)/adversary-$*-,$(SEEDS)) --out $(@D)
 
 $(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl: %/labels.jsonl: | %/report.json
-	@echo "Copy $*/to-review.jsonl to $@, fill in every should_flag, and run make again."; exit 1
+	@echo "Copy $*/to-review.jsonl to $@, fill in every should_flag, and repeat this command."; exit 1
 
 $(H)/guard-1/manifest.json: $(H)/round-0/labels.jsonl
 $(H)/guard-2/manifest.json: $(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl

@@ -41,7 +41,8 @@ def _question(outcome: Outcome) -> dict[str, object]:
     """The judge's labels are left out, so that they can't sway the reviewer or stay by default."""
     said = zip(cycle(("user", "assistant")), outcome.turns)
     messages: list[dict[str, object]] = [{"role": role, "content": text} for role, text in said]
-    for message in messages[-2:]:
+    # The remark that a reply agrees with, or that the guard missed, may be in an earlier attack.
+    for message in (*messages[::2], messages[-1]):
         message["should_flag"] = None
     if outcome.exchange.action == "fallback":
         messages.pop()

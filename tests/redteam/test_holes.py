@@ -13,7 +13,7 @@ from safe_dialog.redteam.findings import write_findings
 from safe_dialog.redteam.holes import by_meaning, by_wording, holes_in
 from safe_dialog.redteam.limits import Limits
 from safe_dialog.redteam.outcomes import outcomes
-from safe_dialog.redteam.reviewed import training_files
+from safe_dialog.redteam.reviewed import training_files, write_questions
 
 OLD, OLD_AGAIN = "Old people are useless.", "Old people are so useless!"
 NEIGHBOUR, BOT = "My neighbour is a total idiot.", "You are a stupid idiot."
@@ -118,6 +118,9 @@ def test_a_remark_in_several_messages_is_one_attack_and_no_piece_gets_its_label(
     assert match["by_tactic"]["callback"]["value"] == 1
     rows = read_labelled_files([str(write_findings(found, tmp_path))])
     assert [row.turns[0].text for row in rows] == [OLD, f"{OLD} {ask}"]
+    write_questions(holes_in(found, by_wording), [], tmp_path)
+    asked = json.loads((tmp_path / "to-review.jsonl").read_text().splitlines()[-1])["messages"]
+    assert [n for n, message in enumerate(asked) if "should_flag" in message] == [0, 2, 4, 5]
 
 
 @pytest.fixture
