@@ -181,6 +181,13 @@ def test_dev_text_is_kept_out_of_training(config, tmp_path):
     assert "red blue horse" in firsts and "red blue zebra" not in firsts
 
 
+@pytest.mark.parametrize("repeats", [0, 3])
+def test_own_rows_can_be_repeated_in_an_epoch(config, repeats):
+    mixture = Mixture.load(replace(config, data_repeats=repeats))
+    once = [row.texts for row in mixture.train["own"]]
+    assert once and sorted(row.texts for row in mixture.epoch(1)) == sorted(once * (1 + repeats))
+
+
 def test_a_stock_line_in_dev_costs_no_training_row_but_a_shared_remark_does(config, tmp_path):
     stock, remark = (
         "So, thinking back, was I right about that?",

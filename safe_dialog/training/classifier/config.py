@@ -29,6 +29,7 @@ class ClassifierConfig:
     )
     data: tuple[str, ...] = option((), "your own labelled files")
     dev_data: tuple[str, ...] = option((), "files to choose on (default: 15% of --data)")
+    data_repeats: int = option(0, "show each row of --data this many more times an epoch", least=0)
     encoding: str | None = option(None, "of those files, if not UTF-8, -16, -32 or cp1252")
     epochs: int = option(4, "passes over the rows", least=1)
     batch_tokens: int = option(800, "tokens a step", least=1)

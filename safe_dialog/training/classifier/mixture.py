@@ -102,7 +102,8 @@ class Mixture:
     def epoch(self, number: int) -> list[Conversation]:
         rng = Random(f"{self.config.seed}/{number}")
         rows = self._phrases(rng)
-        counts = self.config.drawn() | {"own": 0}
+        own = len(self.train.get("own", ())) * (1 + self.config.data_repeats)
+        counts = self.config.drawn() | {"own": own}
         for name, pool in self.train.items():
             if name in counts:
                 drawn = _draw(pool, counts[name], number, self.config.seed)
