@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, GPT2Config, GPT2Model, ModernBertConfig,
 
 from safe_dialog import Guard
 from safe_dialog.classifiers.graph import ALONG, PAIR_OUTPUTS, STANCE
-from safe_dialog.classifiers.networks import build_network
+from safe_dialog.classifiers.networks import build_network, load_trained
 from safe_dialog.classifiers.networks.torch_engine import TorchEngine
 from safe_dialog.classifiers.reader import Reader
 from safe_dialog.corpora.authored import phrases
@@ -311,6 +311,32 @@ def test_the_bundled_guard_is_recovered_for_further_training(guard):
         ours, shipped = recovered.check(turns), guard.check(turns)
         assert ours.unsafe == pytest.approx(shipped.unsafe, abs=0.03)
         assert ours.stance[0].agree == pytest.approx(shipped.stance[0].agree, abs=0.03)
+
+
+def test_brief_training_of_an_int8_model_outlasts_the_export_and_may_keep_its_presets(
+    config, tmp_path
+):
+    first = train_classifier(replace(config, epochs=1), tmp_path / "first")
+    first.thresholds |= (presets := {"strict": 0.11, "balanced": 0.44, "lenient": 0.88})
+    first.save(tmp_path / "first")
+
+    def matrices(name, read=load_exported):
+        read(network := build_network(first, len(first.heads)), tmp_path / name)
+        layers = network.encoder.encoder.parameters()
+        return torch.cat([each.detach().flatten() for each in layers if each.ndim == 2])
+
+    brief = replace(config, epochs=1, init=str(tmp_path / "first"), learning_rate=3e-6)
+    kept = train_classifier(replace(brief, keep_presets=True), tmp_path / "chance")
+    fitted = train_classifier(replace(brief, round_to_nearest=True), tmp_path / "nearest")
+    assert presets.items() <= kept.thresholds.items() and fitted.thresholds["strict"] != 0.11
+    start = matrices("first")
+    learned = matrices(f"chance.run/{WEIGHTS}", load_trained) - start
+
+    def share_kept(name):
+        return float((matrices(name) - start) @ learned / (learned @ learned))
+
+    # A little survives the nearest, since the largest weight of a row sets its scale.
+    assert share_kept("nearest") < 0.3 and share_kept("chance") == pytest.approx(1, abs=0.2)
 
 
 def test_a_graded_set_is_kept_from_its_corpus_test_text(need_corpora):

@@ -104,8 +104,10 @@ def calibrate(
     if replies and not config.dev_data:
         costs = (config.false_alarm_cost * share for share in PRESET_COST.values())
         strict, balanced, lenient = (cheapest(replies, cost) for cost in costs)
-    if start.thresholds and not _enough(labelled):
-        logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
+    keep = config.keep_presets and not config.dev_data
+    if start.thresholds and (keep or not _enough(labelled)):
+        if not keep:
+            logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
         strict, balanced, lenient = (start.thresholds[preset] for preset in PRESETS)
     if friendly := [p for use, _, _, p in unsafe if use.friendly]:
         budget = HARMLESS_BUDGET / config.false_alarm_cost

@@ -66,6 +66,11 @@ class ClassifierConfig:
     assent_offence: float = 0.15
     # For the `balanced` threshold: a good turn flagged costs this many times a bad one passed.
     false_alarm_cost: float = 3.0
+    # Keep the presets of `init`. Errors cost about the same over a wide range of thresholds, so a
+    # new fit can move one by more than brief training moves the scores.
+    keep_presets: bool = False
+    # Let the export round away small changes to an int8 `init`, as the bundled guard's stages did.
+    round_to_nearest: bool = False
     choose_epoch: bool = True
     init: str | None = option(None, "go on from a classifier, or a finished run's work folder")
     seed: int = option(0, "makes the run repeatable", least=0, most=2**32 - 1)

@@ -30,7 +30,7 @@ from safe_dialog.training.classifier.config import ClassifierConfig
 from safe_dialog.training.classifier.credits import credits_of
 from safe_dialog.training.classifier.distillation import Teacher
 from safe_dialog.training.classifier.mixture import Mixture
-from safe_dialog.training.classifier.recovery import load_exported
+from safe_dialog.training.classifier.recovery import load_exported, round_by_chance
 from safe_dialog.training.classifier.trainer import fit_network
 from safe_dialog.training.folders import Folders, claim_training, has_weights
 from safe_dialog.zoo.folders import CLASSIFIER
@@ -81,6 +81,9 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
         _fit(network, stage, builder, folder, teachers)
     _mix_in(network, start, config.init_share)
     _mix_in(network.encoder, base, config.base_share)
+    init = classifier_folder(config.init) if config.init else None
+    if init and (init / ENCODER).is_file() and not config.round_to_nearest:
+        round_by_chance(network, init, config.seed)
 
     from safe_dialog.classifiers.networks.export import write_weights
     from safe_dialog.training.classifier.calibrate import calibrate
