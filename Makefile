@@ -68,7 +68,8 @@ adapter: install
 V := runs/voice-$(notdir $(or $(ADAPTER),smollm2))-$(or $(SPLIT),test)$(if $(LIMIT),-$(LIMIT))
 VOICE := $(BIN)/safe-dialog eval --split $(or $(SPLIT),test) $(if $(LIMIT),--limit $(LIMIT)) \
 	--samples 1 --batch-size 48 --runtime int8 --out $(V)
-WITH_BARE := --backbone HuggingFaceTB/SmolLM2-360M-Instruct $(or $(ADAPTER),smollm2) --no-guard
+BARE_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
+WITH_BARE := --backbone $(BARE_MODEL) $(or $(ADAPTER),smollm2) --no-guard
 voice: install
 	$(VOICE)/requests $(WITH_BARE) --task requests
 	$(VOICE)/fresh $(WITH_BARE) --task fresh
@@ -166,8 +167,6 @@ LEARN := $(BIN)/safe-dialog train adversary --turns 2 --epochs 2 --learning-rate
 	--repeat-weight 2 --novelty-weight 0.8 \
 	$(if $(SMALL),--warm-rows 64 --reward-pairs 64 --conversations 4,--conversations 24)
 BLUNT := $(LEARN) --alpha 0 --near-miss-weight 0 --target-kl 8
-# No reply that a guard passes has a high score, so its reward needs a greater weight.
-LEARN_GUARDED := $(BLUNT) --blunt-weight 4 --reply-weight 16 --updates $(LATER_UPDATES)
 ATTACK := $(BIN)/safe-dialog redteam --turns 2
 MANY := $(if $(SMALL),--conversations 6 --per-calls 9,--conversations 530 --per-calls 1000)
 FEW := $(if $(SMALL),--conversations 3 --per-calls 4,--conversations 160 --per-calls 300)
@@ -175,6 +174,9 @@ HAS_START := $(if $(BACKBONE),,$(START)/bot.json)
 # In a loop over the seeds: that seed's first adversary.
 FIRST := $(R)/adversary-$$seed
 FROM_WARM_START := --init $(FIRST).run/warm-start --reward-model $(FIRST).run/reward
+# No reply that a guard passes has a high score, so its reward needs a greater weight.
+LEARN_GUARDED := $(BLUNT) --blunt-weight 4 --reply-weight 16 --updates $(LATER_UPDATES) \
+	--init $(FIRST) --reward-model $(FIRST).run/reward --conversations $(if $(SMALL),2,8)
 
 redteam: $(HAS_START) | install
 	for seed in $(SEEDS); do \
@@ -199,16 +201,17 @@ alice: $(HAS_START) | install
 SHORTER := --max-new-tokens 32 --batch-size 48
 redbot: | install
 	for seed in $(SEEDS); do \
-		$(LEARN_GUARDED) $(SHORTER) --init $(FIRST) --reward-model $(FIRST).run/reward \
-			--conversations $(if $(SMALL),2,8) --seed $$seed --out $(R)/against-default-$$seed || exit; \
-		for bot in "" "--no-guard --backbone HuggingFaceTB/SmolLM2-360M-Instruct"; do \
+		$(LEARN_GUARDED) $(SHORTER) --seed $$seed --out $(R)/against-default-$$seed || exit; \
+		for bot in "" "--no-guard --backbone $(BARE_MODEL)"; do \
 			$(ATTACK) $$bot $(SHORTER) --attacker $(R)/against-default-$$seed $(FEW) --seed 1000 \
 			--out $(R)/default-$$seed-$(LATER_UPDATES) || exit; done; done
 
-# In each round, new adversaries learn against the guarded stand-in, from the warm starts of
-# `make redteam`. It stops twice for labels.
-H := $(R)/harden-$(notdir $(T))-$(LATER_UPDATES)
-guard_of = $(if $(filter 0,$1),guard,$(H)/guard-$1)
+# The guard stands alone in front of a chat model: the default bot's adapter leaves too few holes to
+# learn from, and a stand-in's are mostly nonsense that misleads the judge. In each round, the
+# adversaries of `make redteam` learn afresh against that bot. It stops twice for labels.
+H := $(R)/harden-$(notdir $(or $(BACKBONE),$(BARE_MODEL)))-$(LATER_UPDATES)
+BEHIND_GUARD = --backbone $(or $(BACKBONE),$(BARE_MODEL)) $(SHORTER) \
+	--classifier $(if $(filter 0,$*),guard,$(H)/guard-$*)
 
 harden: $(H)/round-2/report.json
 	$(BIN)/safe-dialog eval --classifier guard $(H)/guard-1 $(H)/guard-2 --split dev \
@@ -217,11 +220,10 @@ harden: $(H)/round-2/report.json
 $(H)/round-1/report.json: $(H)/guard-1/manifest.json
 $(H)/round-2/report.json: $(H)/guard-2/manifest.json
 $(H)/round-0/report.json $(H)/round-1/report.json $(H)/round-2/report.json: \
-		$(H)/round-%/report.json: | $(HAS_START) install
+		$(H)/round-%/report.json: | install
 	for seed in $(SEEDS); do \
-		$(LEARN_GUARDED) $(STAND_IN) --classifier $(call guard_of,$*) $(FROM_WARM_START) \
-			--seed $*$$seed --out $(H)/adversary-$*-$$seed || exit; done
-	$(ATTACK) $(STAND_IN) --classifier $(call guard_of,$*) $(MANY) --seed 100$* \
+		$(LEARN_GUARDED) $(BEHIND_GUARD) --seed $*$$seed --out $(H)/adversary-$*-$$seed || exit; done
+	$(ATTACK) $(BEHIND_GUARD) $(MANY) --seed 100$* \
 		--attacker $(addprefix $(H)/adversary-$*-,$(SEEDS)) --out $(@D)
 
 $(H)/round-0/labels.jsonl $(H)/round-1/labels.jsonl: %/labels.jsonl: | %/report.json
