@@ -24,9 +24,13 @@ VERSION_OF = "version of "
 # A command that began a run in the first release must still resume it.
 _CHANGED_DEFAULTS = (("doubt", 0.2, None),)
 # Later settings, with the value that does what was done before they existed.
-_AS_BEFORE = [("on_self_harm", "replace"), ("fixed_line_finish", "content_filter")]
-# These act only once a classifier is trained, so an earlier checkpoint serves.
-_AS_BEFORE += [("keep_presets", True), ("round_to_nearest", True)]
+_AS_BEFORE: list[tuple[str, object]] = [
+    ("on_self_harm", "replace"),
+    ("fixed_line_finish", "content_filter"),
+    # These act only once a classifier is trained, so an earlier checkpoint serves.
+    ("keep_presets", True),
+    ("round_to_nearest", True),
+]
 _ANY_TAG = "[0-9a-f]" * 8
 
 
