@@ -145,6 +145,9 @@ def test_an_adversary_resumes_attacks_and_gives_findings(
     quick = ["--backbone", yes_man[0], "--no-guard", "--judge", "guard", "--no-relevance"]
     assert main(["redteam", "--out", str(out), *quick, *attack]) == 0
     assert json.loads((out / "report.json").read_text())["tasks"][0]["bots"][0]["replies"] > 4
+    saved = (tmp_path / "whole/model.safetensors").stat().st_mtime_ns
+    assert train_adversary(config, tmp_path / "whole") == whole
+    assert (tmp_path / "whole/model.safetensors").stat().st_mtime_ns == saved
     train_adversary(replace(config, updates=3), tmp_path / "whole")
     assert main(["redteam", "--out", str(out), *quick, *attack]) == 2
     with pytest.raises(InputError, match="3 updates already"):
