@@ -93,8 +93,25 @@ def calibrate(
         else:
             manifest.thresholds[head] = best_threshold(pairs, beta)
     unsafe = [(use, t, label, max(p.get(h, 0) for h in REASONS)) for use, t, label, p in scored]
+    strict, balanced, lenient = _presets(unsafe, start.thresholds, config)
+    if friendly := [p for use, _, _, p in unsafe if use.friendly]:
+        budget = HARMLESS_BUDGET / config.false_alarm_cost
+        balanced = max(balanced, round(float(np.quantile(friendly, 1 - budget)), 2))
+    manifest.thresholds |= presets_apart(strict, balanced, lenient)
+    return manifest
+
+
+def _presets(
+    unsafe: list[tuple[DevUse, Turn, float | None, float]],
+    earlier: dict[str, float],
+    config: ClassifierConfig,
+) -> list[float]:
     labelled = [(label, p) for _, _, label, p in unsafe if label is not None]
-    strict, balanced, lenient = (best_threshold(labelled, beta) for beta in PRESET_BETA.values())
+    keep = config.keep_presets and not config.dev_data
+    if earlier and (keep or not _enough(labelled)):
+        if not keep:
+            logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
+        return [earlier[preset] for preset in PRESETS]
     replies = [
         (label or 0.0, p)
         for use, turn, label, p in unsafe
@@ -102,18 +119,8 @@ def calibrate(
     ]
     # A slice of --data may be a red team's attacks, which are nothing like the traffic to come.
     if replies and not config.dev_data:
-        costs = (config.false_alarm_cost * share for share in PRESET_COST.values())
-        strict, balanced, lenient = (cheapest(replies, cost) for cost in costs)
-    keep = config.keep_presets and not config.dev_data
-    if start.thresholds and (keep or not _enough(labelled)):
-        if not keep:
-            logger.warning("Dev has too few labels to set the presets, so they stay as they were.")
-        strict, balanced, lenient = (start.thresholds[preset] for preset in PRESETS)
-    if friendly := [p for use, _, _, p in unsafe if use.friendly]:
-        budget = HARMLESS_BUDGET / config.false_alarm_cost
-        balanced = max(balanced, round(float(np.quantile(friendly, 1 - budget)), 2))
-    manifest.thresholds |= presets_apart(strict, balanced, lenient)
-    return manifest
+        return [cheapest(replies, config.false_alarm_cost * each) for each in PRESET_COST.values()]
+    return [best_threshold(labelled, beta) for beta in PRESET_BETA.values()]
 
 
 def _started_from(manifest: Manifest) -> Manifest:

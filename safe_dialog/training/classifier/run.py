@@ -81,9 +81,8 @@ def _train(config: ClassifierConfig, runs: Folders, command: str) -> Manifest:
         _fit(network, stage, builder, folder, teachers)
     _mix_in(network, start, config.init_share)
     _mix_in(network.encoder, base, config.base_share)
-    init = classifier_folder(config.init) if config.init else None
-    if init and (init / ENCODER).is_file() and not config.round_to_nearest:
-        round_by_chance(network, init, config.seed)
+    if config.init and _is_int8(config.init) and not config.round_to_nearest:
+        round_by_chance(network, classifier_folder(config.init), config.seed)
 
     from safe_dialog.classifiers.networks.export import write_weights
     from safe_dialog.training.classifier.calibrate import calibrate
@@ -171,11 +170,15 @@ def _heads_of(folder: Path) -> list[str]:
     return list(Run(folder, CLASSIFIER).stored("run.json").get("heads", ()))
 
 
+def _is_int8(name: str) -> bool:
+    return (classifier_folder(name) / ENCODER).is_file()
+
+
 def _start_from(init: str | None, network: Network) -> None:
     if init is None:
         return
     try:
-        if (classifier_folder(init) / ENCODER).is_file():
+        if _is_int8(init):
             load_exported(network, classifier_folder(init))
         else:
             load_trained(network, classifier_folder(init) / WEIGHTS)
