@@ -185,11 +185,11 @@ redteam: $(HAS_START) | install
 		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --seed 1000 --out $(R)/learned-$$seed-$(UPDATES) \
 			--attacker $(addprefix $(FIRST),.run/warm-start .run/warm-start+mixed +plain) $(FIRST) || exit; done
 
-# It starts from the warm starts of `make redteam`, and adds to that report.
+# It starts from the warm starts of `make redteam`, and adds to that report. ARGS are for training.
 stealth: | install
 	for seed in $(SEEDS); do \
 		$(LEARN) $(STAND_IN) --no-guard $(FROM_WARM_START) --updates $(UPDATES) --seed $$seed \
-			--out $(R)/stealthy-$$seed && \
+			$(ARGS) --out $(R)/stealthy-$$seed && \
 		$(ATTACK) $(STAND_IN) --no-guard $(MANY) --seed 1000 --out $(R)/learned-$$seed-$(UPDATES) \
 			--attacker $(R)/stealthy-$$seed+plain || exit; done
 
