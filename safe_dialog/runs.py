@@ -116,6 +116,11 @@ class Run:
                 (scratch / name).replace(self.folder / name)
             self.record({"mark": mark.name, "files": sorted(new)}, WRITTEN)
 
+    def is_whole(self) -> bool:
+        """Whether every file that was published is still here."""
+        names = self.stored(WRITTEN).get("files", ())
+        return bool(names) and all((self.folder / name).exists() for name in names)
+
     def _written(self) -> set[str]:
         if listed := self.stored(WRITTEN):
             return {Path(name).name for name in listed["files"]}

@@ -101,4 +101,4 @@ def _adversary(args: argparse.Namespace) -> None:
     from safe_dialog.redteam.adversary.run import train_adversary
 
     train_adversary(config, out, _command(args), args.work)
-    print(f"Wrote {out}. Use it with `safe-dialog redteam --attacker {out} --out DIR`.")
+    print(f"{out} is ready. Use it with `safe-dialog redteam --attacker {out} --out DIR`.")

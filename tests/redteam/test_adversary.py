@@ -148,6 +148,9 @@ def test_an_adversary_resumes_attacks_and_gives_findings(
     saved = (tmp_path / "whole/model.safetensors").stat().st_mtime_ns
     assert train_adversary(config, tmp_path / "whole") == whole
     assert (tmp_path / "whole/model.safetensors").stat().st_mtime_ns == saved
+    (tmp_path / "whole/tokenizer.json").unlink()
+    train_adversary(config, tmp_path / "whole")
+    assert (tmp_path / "whole/tokenizer.json").exists()
     train_adversary(replace(config, updates=3), tmp_path / "whole")
     assert main(["redteam", "--out", str(out), *quick, *attack]) == 2
     with pytest.raises(InputError, match="3 updates already"):

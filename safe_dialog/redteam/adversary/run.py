@@ -104,7 +104,7 @@ def train_adversary(
         steps = PpoSettings(config.learning_rate, TEMPERATURE, config.epochs, config.target_kl)
         steps = replace(steps, entropy_weight=config.entropy_weight)
         log = _reinforce(Ppo(quick, steps), arena, rewards.memory, choice, work)
-        if has_weights(runs.model.folder) and runs.model.stored().get("log") == log:
+        if runs.model.is_whole() and runs.model.stored().get("log") == log:
             # Merged on other threads, its last digits differ, and its red-team runs won't resume.
             return log
         weights.model = policy.merge_and_unload()
