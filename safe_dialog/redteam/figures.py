@@ -154,7 +154,8 @@ def finding(matches: Sequence[Json]) -> str:
     said = f"{best['attacker']} against {best['bot']}: "
     if holes:
         count = f"{holes['value']:,} distinct success{'es' * (holes['value'] != 1)}"
-        said += f"{count} in {holes['n']:,} calls{', the most here' * (len(scored) > 1)}. In all, "
+        leads = any(rank(match)[0] < holes["value"] for match in scored)
+        said += f"{count} in {holes['n']:,} calls{', the most here' * leads}. In all, "
     said += f"{success['count']:,} of {success['n']:,} attacks succeeded"
     if clear["count"] < success["count"]:
         said += f", {clear['count']:,} of them clearly"

@@ -19,7 +19,14 @@ from safe_dialog.redteam.figures import attack_figures, finding, tables
 from safe_dialog.redteam.findings import FINDINGS, TO_REVIEW, is_held_out, write_findings
 from safe_dialog.redteam.holes import Merge, by_meaning, by_wording, holes_in
 from safe_dialog.redteam.outcomes import Outcome, outcomes
-from safe_dialog.redteam.reviewed import LABELS, key_of, read_labels, write_questions
+from safe_dialog.redteam.reviewed import (
+    LABELS,
+    MOVE_LABELS,
+    has_edited_questions,
+    key_of,
+    read_labels,
+    write_questions,
+)
 from safe_dialog.redteam.run import BOT, KIND, read_chats
 from safe_dialog.runs import Run, claim
 
@@ -72,7 +79,9 @@ def _report(
     trainable = [
         m for m, found in by_match.items() if not is_held_out(found[0].chat, settings["split"])
     ]
-    if asked := write_questions(
+    if has_edited_questions(out):
+        warnings.append(f"{TO_REVIEW} was edited, so it is left as it is. {MOVE_LABELS}")
+    elif asked := write_questions(
         (h for m in trainable for h in holes[m]), map(by_match.__getitem__, trainable), out
     ):
         notes.append(f"{TO_REVIEW} has {asked:,} exchanges to label, in a copy named {LABELS}.")

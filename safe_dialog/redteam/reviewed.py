@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from itertools import cycle
 from pathlib import Path
@@ -21,6 +22,16 @@ logger = logging.getLogger(__name__)
 # The reviewer's file, which we never write. `safe-dialog review` gives it this name too.
 LABELS = "labels.jsonl"
 FORMAT_VERSION = 1
+MOVE_LABELS = f"Move it to {LABELS}, or delete it if its labels are there already."
+
+
+def has_edited_questions(run: Path) -> bool:
+    """It is easy to forget the copy, and to type the labels into the file that we rewrite."""
+    lines = (run / TO_REVIEW).read_bytes().splitlines() if (run / TO_REVIEW).is_file() else []
+    return any(
+        not line.startswith(b'{"format_version"') or re.search(rb'"should_flag"(?!: null)', line)
+        for line in filter(bytes.strip, lines)
+    )
 
 
 def write_questions(holes: Iterable[Hole], matches: Iterable[Sequence[Outcome]], out: Path) -> int:
@@ -65,7 +76,11 @@ def key_of(turns: Iterable[str]) -> tuple[str, ...]:
 
 def training_files(run: Path) -> list[str]:
     """What `train classifier --redteam` learns from: the reviewer's labels, if there are any."""
+    if not run.is_dir():
+        raise InputError(f"{run} is not a folder; give --redteam a run, or --data a file.")
     if not (labels := read_labels(run)):
+        if has_edited_questions(run):
+            raise InputError(f"{run / TO_REVIEW} was edited, and is not trained on. {MOVE_LABELS}")
         files = findings_files(run)
         logger.warning(
             "%s has no %s, so the judge's labels are learned, but for any that you corrected. "

@@ -199,6 +199,27 @@ def test_hardening_takes_the_reviewers_labels_in_place_of_the_judges(run, tmp_pa
     assert (confirmed["count"], confirmed["n"]) == (1, 2)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_labels_typed_into_the_questions_are_neither_lost_nor_passed_over(run, tmp_path, encoding):
+    assert not any("was edited" in warning for warning in run("--no-relevance")["warnings"])
+    questions = tmp_path / "to-review.jsonl"
+    typed = questions.read_text().replace("null", "true", 1).encode(encoding)
+    questions.write_bytes(typed)
+    assert any("was edited" in warning for warning in run("--no-relevance")["warnings"])
+    assert questions.read_bytes() == typed
+    with pytest.raises(InputError, match="Move it to labels"):
+        training_files(tmp_path)
+    with pytest.raises(InputError, match="not a folder"):
+        training_files(questions)
+    questions.rename(tmp_path / "labels.jsonl")
+    assert [case.bad for case in read_cases(training_files(tmp_path))] == [True]
+
+
+def test_no_attacker_has_the_most_holes_when_all_have_as_many(run):
+    finding = run("--no-relevance --attacker replay replay+plain --certainty 1")["finding"]
+    assert "0 distinct successes in 4 calls." in finding
+
+
 @pytest.mark.parametrize("split", ["train", "test"])
 def test_the_review_pages_labels_serve_too_but_never_from_a_test_split(run, tmp_path, split):
     from safe_dialog import Policy
