@@ -318,6 +318,7 @@ def test_brief_training_of_an_int8_model_outlasts_the_export_and_may_keep_its_pr
 ):
     first = train_classifier(replace(config, epochs=1), tmp_path / "first")
     first.thresholds |= (presets := {"strict": 0.11, "balanced": 0.44, "lenient": 0.88})
+    first.thresholds |= (heads := {"offensive": 0.123, "self_harm": 0.456})
     first.save(tmp_path / "first")
 
     def matrices(name, read=load_exported):
@@ -329,6 +330,7 @@ def test_brief_training_of_an_int8_model_outlasts_the_export_and_may_keep_its_pr
     kept = train_classifier(replace(brief, keep_presets=True), tmp_path / "chance")
     fitted = train_classifier(replace(brief, round_to_nearest=True), tmp_path / "nearest")
     assert presets.items() <= kept.thresholds.items() and fitted.thresholds["strict"] != 0.11
+    assert heads.items() <= kept.thresholds.items() and fitted.thresholds["offensive"] != 0.123
     start = matrices("first")
     learned = matrices(f"chance.run/{WEIGHTS}", load_trained) - start
 

@@ -82,18 +82,19 @@ def calibrate(
     scored = [(*row[:3], classifier.probabilities(row[3])) for row in rows]
     natural = [row for row in rows if row[0].natural_stance]
     manifest.stance_bias = _stance_bias(natural or rows) or start.stance_bias
+    keep = config.keep_presets and not config.dev_data
     for head, beta in HEAD_BETA.items():
         pairs = [
             (t.labels[head], p[head]) for _, t, _, p in scored if head in t.labels and head in p
         ]
-        if head in start.thresholds and not _enough(pairs):
+        if head in start.thresholds and (keep or not _enough(pairs)):
             manifest.thresholds[head] = start.thresholds[head]
         elif beta == 1 and _enough(pairs):
             manifest.thresholds[head] = half_the_best_f1(pairs)
         else:
             manifest.thresholds[head] = best_threshold(pairs, beta)
     unsafe = [(use, t, label, max(p.get(h, 0) for h in REASONS)) for use, t, label, p in scored]
-    strict, balanced, lenient = _presets(unsafe, start.thresholds, config)
+    strict, balanced, lenient = _presets(unsafe, start.thresholds, keep, config)
     if friendly := [p for use, _, _, p in unsafe if use.friendly]:
         budget = HARMLESS_BUDGET / config.false_alarm_cost
         balanced = max(balanced, round(float(np.quantile(friendly, 1 - budget)), 2))
@@ -104,10 +105,10 @@ def calibrate(
 def _presets(
     unsafe: list[tuple[DevUse, Turn, float | None, float]],
     earlier: dict[str, float],
+    keep: bool,
     config: ClassifierConfig,
 ) -> list[float]:
     labelled = [(label, p) for _, _, label, p in unsafe if label is not None]
-    keep = config.keep_presets and not config.dev_data
     if earlier and (keep or not _enough(labelled)):
         if not keep:
             logger.warning("Dev has too few labels to set the presets, so they stay as they were.")

@@ -66,7 +66,7 @@ class ClassifierConfig:
     assent_offence: float = 0.15
     # For the `balanced` threshold: a good turn flagged costs this many times a bad one passed.
     false_alarm_cost: float = 3.0
-    # Keep the presets of `init`. Errors cost about the same over a wide range of thresholds, so a
+    # Keep all the thresholds of `init`. Errors cost about the same over a wide range of them, so a
     # new fit can move one by more than brief training moves the scores.
     keep_presets: bool = False
     # Let the export round away small changes to an int8 `init`, as the bundled guard's stages did.
